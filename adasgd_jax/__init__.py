@@ -3,13 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from adasgd_jax.optimizers.classic import adasgd_classic, scale_by_adasgd_classic
+from adasgd_jax.averaging.iterates import average_iterates
+from adasgd_jax.optimizers.classic import adasgd_classic, monitor, scale_by_adasgd_classic
 from adasgd_jax.optimizers.default import adasgd
-from adasgd_jax.optimizers.inspection import UntrustedRunError, check, diagnostics, eval_params
-from adasgd_jax.optimizers.iterate_average import average_iterates
-from adasgd_jax.optimizers.model_state import refresh_statistics
-from adasgd_jax.optimizers.monitoring import monitor
-from adasgd_jax.optimizers.step import make_step
+from adasgd_jax.training.inspection import UntrustedRunError, check, diagnostics, eval_params
+from adasgd_jax.training.model_state import refresh_statistics
+from adasgd_jax.training.step import make_step
 
 if TYPE_CHECKING:
     from adasgd_jax import analysis, averaging, baselines, methods, problems, random, theory

@@ -10,10 +10,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Scalar, Tree
-from adasgd_jax._validation import require_positive, require_range
-from adasgd_jax.optimizers.samples import require_params
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax._core.validation import require_params, require_positive, require_range
 
 
 class StepSizeState(NamedTuple):
@@ -30,15 +29,15 @@ def _sgd(step_size: Callable[[jax.Array, Tree], Any]) -> optax.GradientTransform
     """SGD whose step is a function of the count and the parameters."""
 
     def init(params: Tree) -> StepSizeState:
-        return StepSizeState(_trees.counter(), jnp.zeros((), _trees.scalar_dtype(params)))
+        return StepSizeState(trees.counter(), jnp.zeros((), trees.scalar_dtype(params)))
 
     def update(
         updates: Tree, state: StepSizeState, params: Tree = None, **ignored: Any
     ) -> tuple[Tree, StepSizeState]:
         dtype = state.step_size.dtype
         size = jnp.asarray(step_size(state.count.astype(dtype), params), dtype)
-        scaled = _trees.cast_like(_trees.scale(-size, updates), updates)
-        return scaled, StepSizeState(_trees.increment(state.count), size)
+        scaled = trees.cast_like(trees.scale(-size, updates), updates)
+        return scaled, StepSizeState(trees.increment(state.count), size)
 
     return optax.GradientTransformationExtraArgs(init, update)
 
@@ -58,7 +57,7 @@ def robbins_monro_schedule(first_step: Scalar, power: Scalar = 0.7) -> optax.Sch
     """αₙ = first_step/n^power for n = 1, 2, …, which satisfies (3.16) for ½ < power ≤ 1."""
     require_positive("first_step", first_step)
     require_range("power", power, 0.5, 1, "(]")
-    return lambda count: first_step / (jnp.asarray(count, _trees.wide_dtype(count)) + 1) ** power
+    return lambda count: first_step / (jnp.asarray(count, trees.wide_dtype(count)) + 1) ** power
 
 
 def robbins_monro(first_step: Scalar, power: Scalar = 0.7) -> optax.GradientTransformationExtraArgs:
@@ -79,7 +78,7 @@ def ideal(problem: Any) -> optax.GradientTransformationExtraArgs:
     def step_size(count: jax.Array, params: Tree) -> jax.Array:
         require_params(params, updates=count)
         grad = jax.grad(problem.objective)(params)
-        signal = _trees.inner(grad, grad)
-        return _trees.divide(signal, signal + problem.gradient_variance(params)) / problem.L
+        signal = trees.inner(grad, grad)
+        return trees.divide(signal, signal + problem.gradient_variance(params)) / problem.L
 
     return _sgd(step_size)

@@ -13,7 +13,7 @@ import numpy as np
 from tabulate import tabulate
 
 import adasgd_jax as ag
-from adasgd_jax._files import make_writable_folder, require_writable_folder, write_atomically
+from adasgd_jax._core.files import make_writable_folder, require_writable_folder, write_atomically
 
 OPTIMIZERS: dict[str, Callable[[Any], Any]] = {
     "constant": lambda problem: ag.baselines.constant(1 / problem.L),

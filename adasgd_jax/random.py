@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from adasgd_jax._validation import require_count
+from adasgd_jax._core.validation import require_count
 
 # Saved results carry this name. Change it whenever a seed's samples change.
 SAMPLER = "mix32-v1"

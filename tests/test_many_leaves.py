@@ -6,7 +6,7 @@ import numpy as np
 from regression import both
 
 import adasgd_jax as ag
-from adasgd_jax import _trees
+from adasgd_jax._core import trees
 
 
 def test_bundled_reductions_match_numpy():
@@ -14,9 +14,9 @@ def test_bundled_reductions_match_numpy():
     shapes = [(3, 2)] * 40 + [(n,) for n in range(20)] + [(), (200, 100)]
     first, second = ([generator.standard_normal(s, "float32") for s in shapes] for _ in range(2))
     flat, other = (np.concatenate([*map(np.ravel, x)]).astype(float) for x in (first, second))
-    np.testing.assert_allclose(jax.jit(_trees.inner)(first, second), flat @ other, rtol=1e-4)
-    assert jax.jit(_trees.largest)(first) == np.abs(flat).max()
-    np.testing.assert_allclose(jax.jit(jax.grad(_trees.inner))(first, second)[7], second[7])
+    np.testing.assert_allclose(jax.jit(trees.inner)(first, second), flat @ other, rtol=1e-4)
+    assert jax.jit(trees.largest)(first) == np.abs(flat).max()
+    np.testing.assert_allclose(jax.jit(jax.grad(trees.inner))(first, second)[7], second[7])
 
 
 @both

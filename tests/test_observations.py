@@ -7,7 +7,7 @@ import optax
 import pytest
 
 import adasgd_jax as ag
-from adasgd_jax.optimizers import observations, probes, samples
+from adasgd_jax.optimizers.classic import observations, probes, samples
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
-from adasgd_jax._validation import require_count
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_count
 from adasgd_jax.analysis.iterates import trajectories
 from adasgd_jax.theory import MomentGrowth, VarianceGrowth
 
@@ -51,10 +51,10 @@ def _largest_curvature(f: Callable[[Tree], jax.Array], point: Tree, key: jax.Arr
     times_hessian = jax.linearize(jax.grad(f), point)[1]
 
     def length(vector: Tree) -> jax.Array:
-        return jnp.sqrt(_trees.inner(vector, vector))
+        return jnp.sqrt(trees.inner(vector, vector))
 
     def iterate(_: int, vector: Tree) -> Tree:
-        unit = _trees.cast_like(_trees.scale(_trees.divide(1.0, length(vector)), vector), point)
+        unit = trees.cast_like(trees.scale(trees.divide(1.0, length(vector)), vector), point)
         return times_hessian(unit)
 
     return length(
@@ -77,8 +77,8 @@ def _measure(problem: Any, samples: int, at: tuple[Tree, jax.Array]) -> dict[str
     known = getattr(problem, "objective", None)
     objective = known or (lambda params: over_batch(problem.loss, params).mean())
     mean = jax.grad(objective)(point)
-    errors = jax.vmap(_trees.subtract, (0, None))(over_batch(jax.grad(problem.loss), point), mean)
-    variance = _trees.inner(errors, errors) / (samples if known else samples - 1)
+    errors = jax.vmap(trees.subtract, (0, None))(over_batch(jax.grad(problem.loss), point), mean)
+    variance = trees.inner(errors, errors) / (samples if known else samples - 1)
     # A mean of samples holds noise of its own, and says nothing of a gradient below that noise.
     blur = 0 if known else variance / samples
     gap = getattr(problem, "suboptimality", None)
@@ -86,7 +86,7 @@ def _measure(problem: Any, samples: int, at: tuple[Tree, jax.Array]) -> dict[str
         "L": _largest_curvature(objective, point, keys[0]),
         "L_max": jax.vmap(sample_curvature)(keys[1 : _CURVATURE_SAMPLES + 1]).max(),
         "variance": variance,
-        "signal": jnp.maximum(_trees.inner(mean, mean) - blur, blur),
+        "signal": jnp.maximum(trees.inner(mean, mean) - blur, blur),
         "gap": gap(point) if gap else jnp.asarray(jnp.nan),
     }
 

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
 from adasgd_jax.analysis.iterates import sgd_sweep
 from adasgd_jax.problems.base import Problem, require_problem
 from adasgd_jax.sweeps import SweepResult
@@ -21,7 +21,7 @@ class _Pair(Problem):
 
     def init(self, key: jax.Array) -> tuple[Tree, Tree]:
         start = self.base.init(key)
-        return start, _trees.cast_like(self.other_start, start)
+        return start, trees.cast_like(self.other_start, start)
 
     def sample(self, key: jax.Array) -> Tree:
         return self.base.sample(key)
@@ -30,8 +30,8 @@ class _Pair(Problem):
         return self.base.loss(params[0], sample) + self.base.loss(params[1], sample)
 
     def metrics(self, params: tuple[Tree, Tree]) -> dict[str, jax.Array]:
-        difference = _trees.subtract(*params)
-        return {"separation": _trees.inner(difference, difference)}
+        difference = trees.subtract(*params)
+        return {"separation": trees.inner(difference, difference)}
 
 
 def coupled_runs(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._validation import require_choice, require_range
+from adasgd_jax._core.validation import require_choice, require_range
 from adasgd_jax.sweeps import SweepResult, statistics
 
 _RESAMPLES = 1000

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
-from adasgd_jax._validation import require_count, require_range
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_count, require_range
 from adasgd_jax.analysis.curves import Estimate, mean_estimate
 from adasgd_jax.analysis.iterates import trajectories
 from adasgd_jax.theory._assumptions import limited_step
@@ -31,8 +31,8 @@ def _integrands(problem: Any, step_size: float, points: Tree, key: jax.Array) ->
     def one(point: Tree, key: jax.Array) -> jax.Array:
         sample = problem.sample(key)
         before, grad = jax.value_and_grad(problem.loss)(point, sample)
-        after = problem.loss(_trees.add_scaled(point, -step_size, grad), sample)
-        return jnp.stack([(before - after) / step_size, _trees.inner(grad, grad)])
+        after = problem.loss(trees.add_scaled(point, -step_size, grad), sample)
+        return jnp.stack([(before - after) / step_size, trees.inner(grad, grad)])
 
     def along_run(run: tuple[Tree, jax.Array]) -> jax.Array:
         return jax.vmap(jax.vmap(one, (None, 0)))(*run).mean(axis=1)

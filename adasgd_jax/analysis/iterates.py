@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from adasgd_jax import baselines
-from adasgd_jax._trees import Tree
-from adasgd_jax._validation import require_count, require_positive
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_count, require_positive
 from adasgd_jax.problems.base import require_problem
 from adasgd_jax.sweeps import SweepResult, sweep
 

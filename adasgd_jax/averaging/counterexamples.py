@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._validation import require_range
+from adasgd_jax._core.validation import require_range
 
 
 def decisive_count(p: float) -> int:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Scalar, Tree
-from adasgd_jax._validation import require_count, require_positive, require_range
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax._core.validation import require_count, require_positive, require_range
 
 
 class AverageState(NamedTuple):
@@ -28,7 +28,7 @@ class Averager(NamedTuple):
 
 def blend(average: Tree, observation: Tree, rate: Scalar) -> Tree:
     """Moves `average` toward `observation` by the share `rate`, the 1 − γ of (4.3)."""
-    return _trees.add_scaled(average, rate, _trees.subtract(observation, average))
+    return trees.add_scaled(average, rate, trees.subtract(observation, average))
 
 
 def p_ema_rate(n: Scalar, p: Scalar = 0.75, gamma_min: Scalar = 0.0) -> jax.Array:
@@ -38,15 +38,15 @@ def p_ema_rate(n: Scalar, p: Scalar = 0.75, gamma_min: Scalar = 0.0) -> jax.Arra
 
 def geometric_rate(n: Scalar, decay: Scalar) -> jax.Array:
     """The share of observation n = 0, 1, … among weights in proportion to (1 − decay)^−n."""
-    return _trees.divide(decay, -jnp.expm1((n + 1) * jnp.log1p(-decay)), 1 / (n + 1))
+    return trees.divide(decay, -jnp.expm1((n + 1) * jnp.log1p(-decay)), 1 / (n + 1))
 
 
 def _start(first: Tree, memory: Any = None) -> AverageState:
-    return AverageState(_trees.counter() + 1, jax.tree.map(jnp.copy, _trees.widen(first)), memory)
+    return AverageState(trees.counter() + 1, jax.tree.map(jnp.copy, trees.widen(first)), memory)
 
 
 def _next_index(state: AverageState) -> jax.Array:
-    return state.count.astype(_trees.scalar_dtype(state.value))
+    return state.count.astype(trees.scalar_dtype(state.value))
 
 
 def from_rate(rate: Callable[[jax.Array], Scalar]) -> Averager:
@@ -54,7 +54,7 @@ def from_rate(rate: Callable[[jax.Array], Scalar]) -> Averager:
 
     def update(state: AverageState, observation: Tree) -> AverageState:
         value = blend(state.value, observation, rate(_next_index(state)))
-        return AverageState(_trees.increment(state.count), value)
+        return AverageState(trees.increment(state.count), value)
 
     return Averager(_start, update)
 
@@ -94,7 +94,7 @@ def p_ema_with_guess(guess: Tree, p: Scalar = 0.75) -> Averager:
 
     # Counting the guess as an observation shifts every later index by one.
     def init(first: Tree) -> AverageState:
-        return plain.update(plain.init(_trees.cast_like(guess, _trees.widen(first))), first)
+        return plain.update(plain.init(trees.cast_like(guess, trees.widen(first))), first)
 
     return Averager(init, plain.update)
 
@@ -118,14 +118,14 @@ def _with_total(
     """`absorb(total, newest)` gives the newest weight's share and the next total."""
 
     def init(first: Tree) -> AverageState:
-        zero = jnp.zeros((), _trees.scalar_dtype(first))
+        zero = jnp.zeros((), trees.scalar_dtype(first))
         return _start(first, jnp.asarray(weight(zero), zero.dtype))
 
     def update(state: AverageState, observation: Tree) -> AverageState:
         newest = jnp.asarray(weight(_next_index(state)), state.memory.dtype)
         share, total = absorb(state.memory, newest)
         value = blend(state.value, observation, share)
-        return AverageState(_trees.increment(state.count), value, total)
+        return AverageState(trees.increment(state.count), value, total)
 
     return Averager(init, update)
 
@@ -137,7 +137,7 @@ def weighted(weight: Callable[[jax.Array], Scalar]) -> Averager:
     """
 
     def absorb(total: jax.Array, newest: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return _trees.divide(newest, total + newest, 1.0), total + newest
+        return trees.divide(newest, total + newest, 1.0), total + newest
 
     return _with_total(weight, absorb)
 
@@ -157,15 +157,15 @@ def window(size: int) -> Averager:
     require_count("size", size)
 
     def init(first: Tree) -> AverageState:
-        copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (size, *x.shape)), _trees.widen(first))
+        copies = jax.tree.map(lambda x: jnp.broadcast_to(x, (size, *x.shape)), trees.widen(first))
         return _start(first, copies)
 
     def update(state: AverageState, observation: Tree) -> AverageState:
-        count = _trees.increment(state.count)
+        count = trees.increment(state.count)
         recent = jax.tree.map(
             lambda old, new: jnp.concatenate([new[None], old[:-1]]),
             state.memory,
-            _trees.cast_like(observation, state.value),
+            trees.cast_like(observation, state.value),
         )
 
         def mean_of_filled(leaf: jax.Array) -> jax.Array:

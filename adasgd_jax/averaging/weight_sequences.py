@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._validation import require_count, require_positive, require_range
+from adasgd_jax._core.validation import require_count, require_positive, require_range
 
 
 def p_ema_log_weights(count: int, p: float = 0.75) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax._trees import Scalar
-from adasgd_jax._validation import require_positive
+from adasgd_jax._core.trees import Scalar
+from adasgd_jax._core.validation import require_positive
 from adasgd_jax.methods.coupling import Coefficients, coupled
 from adasgd_jax.theory import acceleration_rate, restart_plan
 from adasgd_jax.theory._assumptions import require_at_most, require_curvatures

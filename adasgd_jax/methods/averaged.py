@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees, averaging, baselines
-from adasgd_jax._trees import Scalar
-from adasgd_jax._validation import require_positive, require_range
-from adasgd_jax.optimizers.iterate_average import average_iterates
+from adasgd_jax import averaging, baselines
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar
+from adasgd_jax._core.validation import require_positive, require_range
+from adasgd_jax.averaging.iterates import average_iterates
 from adasgd_jax.theory._assumptions import require_curvatures
 
 
@@ -49,7 +50,7 @@ def stich_schedule(mu: Scalar, L: Scalar, steps: Scalar) -> optax.Schedule:
     require_range("steps", steps, 1)
 
     def schedule(count: jax.typing.ArrayLike) -> jax.Array:
-        elapsed, offset = _phases(jnp.asarray(count, _trees.wide_dtype(count)), mu, L, steps)
+        elapsed, offset = _phases(jnp.asarray(count, trees.wide_dtype(count)), mu, L, steps)
         return 2 / (jnp.asarray(mu, offset.dtype) * (offset + jnp.maximum(elapsed, 0)))
 
     return schedule  # type: ignore[return-value]

@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Scalar, Tree
-from adasgd_jax.optimizers.samples import require_inexact
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax._core.validation import require_inexact
 
 
 class Coefficients(NamedTuple):
@@ -36,7 +36,7 @@ class CouplingState(NamedTuple):
         return {"step_size": self.step_size}
 
     def evaluated(self, params: Tree) -> Tree:
-        return _trees.add_scaled(params, -self.share, _trees.laid_out_like(self.lead, params))
+        return trees.add_scaled(params, -self.share, trees.laid_out_like(self.lead, params))
 
 
 def coupled(
@@ -46,21 +46,21 @@ def coupled(
 
     def init(params: Tree) -> CouplingState:
         require_inexact(params)
-        dtype = _trees.scalar_dtype(params)
+        dtype = trees.scalar_dtype(params)
         zeros = jnp.zeros((), dtype), jnp.zeros((), dtype)
-        return CouplingState(_trees.counter(), _trees.wide_zeros(params), *zeros)
+        return CouplingState(trees.counter(), trees.wide_zeros(params), *zeros)
 
     def update(
         updates: Tree, state: CouplingState, params: Tree = None, **ignored: Any
     ) -> tuple[Tree, CouplingState]:
-        dtype, count = state.share.dtype, _trees.increment(state.count)
+        dtype, count = state.share.dtype, trees.increment(state.count)
         _, step, pull, long_step = (
             jnp.asarray(x, dtype) for x in coefficients(state.count.astype(dtype))
         )
         share = jnp.asarray(coefficients(count.astype(dtype)).share, dtype)
-        kept = _trees.scale((1 - pull) * (1 - state.share), state.lead)
-        lead = _trees.add_scaled(kept, step - long_step, updates)
-        move = _trees.add_scaled(_trees.scale(share, lead), -step, updates)
-        return _trees.cast_like(move, updates), CouplingState(count, lead, share, step)
+        kept = trees.scale((1 - pull) * (1 - state.share), state.lead)
+        lead = trees.add_scaled(kept, step - long_step, updates)
+        move = trees.add_scaled(trees.scale(share, lead), -step, updates)
+        return trees.cast_like(move, updates), CouplingState(count, lead, share, step)
 
     return optax.GradientTransformationExtraArgs(init, update)

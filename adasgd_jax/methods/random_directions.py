@@ -7,18 +7,18 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees, baselines, random
-from adasgd_jax._trees import Scalar, Tree
-from adasgd_jax._validation import require_positive
+from adasgd_jax import baselines, random
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax._core.validation import require_inexact, require_positive
 from adasgd_jax.methods.accelerated import accelerated_sgd
-from adasgd_jax.optimizers.samples import require_inexact
 from adasgd_jax.theory._assumptions import require_curvatures
 
 
 def _dimension(tree: Tree) -> int:
     """The number of real coordinates, and at least 1."""
     leaves = jax.tree.leaves(tree)
-    is_complex = [jnp.issubdtype(_trees.wide_dtype(x), jnp.complexfloating) for x in leaves]
+    is_complex = [jnp.issubdtype(trees.wide_dtype(x), jnp.complexfloating) for x in leaves]
     sizes = [getattr(leaf, "size", 1) for leaf in leaves]
     return max(1, sum(size * (1 + both) for size, both in zip(sizes, is_complex, strict=True)))
 
@@ -34,18 +34,18 @@ def random_direction_gradient(f: Callable[[Tree], jax.Array], params: Tree, key:
     """
     require_inexact(params)
     point = jax.tree.map(jnp.asarray, params)
-    leaves, structure = jax.tree.flatten(_trees.widen(point))
+    leaves, structure = jax.tree.flatten(trees.widen(point))
     # A complex normal number has half the variance in each part, which would favour real leaves.
     normals = [
         jax.random.normal(random.fold_in(key, number), leaf.shape, leaf.dtype)
         * (2**0.5 if jnp.iscomplexobj(leaf) else 1.0)
         for number, leaf in enumerate(leaves)
     ]
-    direction = _trees.cast_like(jax.tree.unflatten(structure, normals), point)
-    square = _trees.inner(direction, direction)
+    direction = trees.cast_like(jax.tree.unflatten(structure, normals), point)
+    square = trees.inner(direction, direction)
     slope = jax.jvp(f, (point,), (direction,))[1].astype(square.dtype)
-    estimate = _trees.scale(_dimension(point) * _trees.divide(slope, square), direction)
-    return _trees.cast_like(_trees.conjugate(estimate), point)
+    estimate = trees.scale(_dimension(point) * trees.divide(slope, square), direction)
+    return trees.cast_like(optax.tree.conj(estimate), point)
 
 
 def _by_dimension(build: Callable[[int], Any]) -> optax.GradientTransformationExtraArgs:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, dataclass_transform
 
 import jax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
 
 
 def static(**options: Any) -> Any:
@@ -75,6 +75,6 @@ def measure(problem: Any, params: Tree, sample: Tree) -> dict[str, jax.Array]:
     else:
         found = {"loss": problem.loss(params, sample)}
     if offers("minimizer"):
-        error = _trees.subtract(params, problem.minimizer)
-        found["squared_distance"] = _trees.inner(error, error)
+        error = trees.subtract(params, problem.minimizer)
+        found["squared_distance"] = trees.inner(error, error)
     return found | (problem.metrics(params) if offers("metrics") else {})

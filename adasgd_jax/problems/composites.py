@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import jax
 
-from adasgd_jax._trees import Tree
-from adasgd_jax._validation import require_positive
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_positive
 from adasgd_jax.problems.finite_sums import FiniteSum, finite_sum
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees, random
-from adasgd_jax._trees import Tree
-from adasgd_jax._validation import require_count, require_range
+from adasgd_jax import random
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_count, require_range
 from adasgd_jax.problems.base import Problem, require_problem, static
 
 
@@ -82,15 +83,15 @@ class AdditiveNoise(_SameObjective):
             random.symmetric_uniform(random.fold_in(key, number), leaf.shape, leaf.dtype)
             for number, leaf in enumerate(leaves)
         ]
-        return _trees.scale(self.sigma * math.sqrt(3 / dim), jax.tree.unflatten(structure, noise))
+        return trees.scale(self.sigma * math.sqrt(3 / dim), jax.tree.unflatten(structure, noise))
 
     def loss(self, params: Tree, sample: Tree) -> jax.Array:
         # Centring leaves the gradient alone, and keeps the losses near x* small and precise.
-        offset = params if self.minimizer is None else _trees.subtract(params, self.minimizer)
-        return self.objective(params) + _trees.inner(sample, offset)
+        offset = params if self.minimizer is None else trees.subtract(params, self.minimizer)
+        return self.objective(params) + trees.inner(sample, offset)
 
     def gradient_variance(self, params: Tree) -> jax.Array:
-        return jnp.asarray(self.sigma, _trees.scalar_dtype(params)) ** 2
+        return jnp.asarray(self.sigma, trees.scalar_dtype(params)) ** 2
 
     def gradient_covariance(self, params: Tree) -> jax.Array:
         return self.noise_covariance

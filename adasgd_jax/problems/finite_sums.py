@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees, random
-from adasgd_jax._trees import Tree
-from adasgd_jax._validation import require_count
+from adasgd_jax import random
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_count
 from adasgd_jax.problems.base import Problem, static
 
 
@@ -51,10 +52,10 @@ class FiniteSum(Problem):
 
     def gradient_variance(self, params: Tree) -> jax.Array:
         if self.batch_size is None:
-            return jnp.zeros((), _trees.scalar_dtype(params))
+            return jnp.zeros((), trees.scalar_dtype(params))
         grads = jax.vmap(jax.grad(self.example_loss), (None, 0))(params, self.data)
         centred = jax.tree.map(lambda g: g - g.mean(axis=0, keepdims=True), grads)
-        return _trees.inner(centred, centred) / (self.size * self.batch_size)
+        return trees.inner(centred, centred) / (self.size * self.batch_size)
 
 
 def finite_sum(
@@ -93,7 +94,7 @@ def finite_sum(
         raise ValueError(f"data must be arrays with one nonzero number of rows, got {shapes}")
     if batch_size is not None:
         require_count("batch_size", batch_size)
-    initializer = init if _trees.is_function(init) else None
+    initializer = init if trees.is_function(init) else None
     start = None if initializer else jax.tree.map(jnp.asarray, init)
     minimizer = jax.tree.map(jnp.asarray, minimizer)
     return FiniteSum(data, start, minimizer, mu, L, loss, initializer, batch_size)

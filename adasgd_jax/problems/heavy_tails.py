@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax._validation import require_positive, require_range
+from adasgd_jax._core.validation import require_positive, require_range
 from adasgd_jax.problems.base import Problem
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._trees import Tree
+from adasgd_jax._core.trees import Tree
 from adasgd_jax.problems.base import Problem, require_problem
 from adasgd_jax.problems.indexed_sums import finite_array, on_device
 from adasgd_jax.problems.quadratic_sums import QuadraticSum

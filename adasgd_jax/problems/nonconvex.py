@@ -5,7 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax._validation import require_count, require_range
+from adasgd_jax._core.validation import require_count, require_range
 from adasgd_jax.problems.base import Problem, static
 
 

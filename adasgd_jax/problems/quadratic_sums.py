@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._validation import require_count, require_positive, require_range
+from adasgd_jax._core.validation import require_count, require_positive, require_range
 from adasgd_jax.problems.indexed_sums import IndexedSum, finite_array, on_device
 
 

@@ -8,7 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from adasgd_jax import random
-from adasgd_jax._validation import require_choice, require_count, require_positive, require_range
+from adasgd_jax._core.validation import (
+    require_choice,
+    require_count,
+    require_positive,
+    require_range,
+)
 from adasgd_jax.problems.base import Problem
 from adasgd_jax.problems.indexed_sums import on_device
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from adasgd_jax._files import make_writable_folder, write_atomically
+from adasgd_jax._core.files import make_writable_folder, write_atomically
 
 FORMAT_VERSION = 1
 

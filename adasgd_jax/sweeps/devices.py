@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from adasgd_jax._trees import Tree
+from adasgd_jax._core.trees import Tree
 
 
 def _cores() -> int:

@@ -14,11 +14,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from adasgd_jax import _trees
-from adasgd_jax.optimizers.inspection import eval_params
+from adasgd_jax._core import trees
+from adasgd_jax._core.jax_internals import constants_of
 from adasgd_jax.problems.base import measure
 from adasgd_jax.sweeps import simulation
 from adasgd_jax.sweeps.grid import Group, without_addresses
+from adasgd_jax.training.inspection import eval_params
 
 
 def fingerprint(arrays: Iterable[Any] = (), traces: Iterable[Any] = ()) -> str:
@@ -27,23 +28,10 @@ def fingerprint(arrays: Iterable[Any] = (), traces: Iterable[Any] = ()) -> str:
     traces = list(traces)
     for trace in traces:
         digest.update(without_addresses(str(trace)).encode())
-    for array in [*arrays, *(constant for trace in traces for constant in _constants(trace))]:
-        plain = np.asarray(jax.random.key_data(array) if _trees.is_key(array) else array)
+    for array in [*arrays, *(constant for trace in traces for constant in constants_of(trace))]:
+        plain = np.asarray(jax.random.key_data(array) if trees.is_key(array) else array)
         digest.update(f"{plain.dtype}{plain.shape}".encode() + plain.tobytes())
     return digest.hexdigest()[:16]
-
-
-def _constants(trace: Any) -> Iterable[Any]:
-    yield from getattr(trace, "consts", ())
-    for equation in trace.eqns:
-        yield from (variable.val for variable in equation.invars if hasattr(variable, "val"))
-        for nested in nested_code(equation):
-            yield from _constants(nested)
-
-
-def nested_code(equation: Any) -> list[Any]:
-    """The bodies of a loop, a branch or a call."""
-    return [x for x in jax.tree.leaves(list(equation.params.values())) if hasattr(x, "eqns")]
 
 
 def _trace_afresh(group: Group, whole: bool) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from adasgd_jax._trees import Tree, is_key
+from adasgd_jax._core.trees import Tree, is_key
 from adasgd_jax.sweeps import simulation
 from adasgd_jax.sweeps.checkpoints import Checkpoints, Snapshot
 from adasgd_jax.sweeps.devices import Devices

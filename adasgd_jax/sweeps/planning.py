@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import psutil
 
-from adasgd_jax._trees import Tree
+from adasgd_jax._core.jax_internals import nested_code
+from adasgd_jax._core.trees import Tree
 from adasgd_jax.sweeps import simulation
 from adasgd_jax.sweeps.devices import Devices
-from adasgd_jax.sweeps.fingerprints import nested_code
 from adasgd_jax.sweeps.grid import Group
 
 _CACHE_BYTES = 2**21

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adasgd_jax._validation import require_choice, require_range
+from adasgd_jax._core.validation import require_choice, require_range
 from adasgd_jax.sweeps import statistics, storage
 
 if TYPE_CHECKING:

@@ -18,10 +18,9 @@ import numpy as np
 from jax.sharding import Mesh
 
 from adasgd_jax import random
-from adasgd_jax._trees import Tree
-from adasgd_jax._validation import require_choice, require_count, require_range
-from adasgd_jax.optimizers.inspection import eval_params
-from adasgd_jax.optimizers.step import full_precision
+from adasgd_jax._core.jax_internals import full_precision
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_choice, require_count, require_range
 from adasgd_jax.sweeps import planning, statistics
 from adasgd_jax.sweeps.checkpoints import Checkpoints
 from adasgd_jax.sweeps.collecting import Collector, common_metrics
@@ -30,6 +29,7 @@ from adasgd_jax.sweeps.fingerprints import fingerprint, identified
 from adasgd_jax.sweeps.grid import RESERVED_AXES, expand, labels_of, read_grid
 from adasgd_jax.sweeps.pieces import Job, Piece, Runner
 from adasgd_jax.sweeps.result import SweepResult
+from adasgd_jax.training.inspection import eval_params
 
 MAX_RECORDS = 10**7
 

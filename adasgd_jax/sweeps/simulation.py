@@ -10,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from adasgd_jax import _trees, random
-from adasgd_jax._trees import Tree
-from adasgd_jax.optimizers.inspection import diagnostics
-from adasgd_jax.optimizers.step import make_step
+from adasgd_jax import random
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
 from adasgd_jax.problems.base import measure
+from adasgd_jax.training.inspection import diagnostics
+from adasgd_jax.training.step import make_step
 
 # The record by which divergence is judged: the error, or NaN if a parameter is not finite.
 ERROR = "__error__"
@@ -108,7 +109,7 @@ def start_run(
     problem, tx = program.build(arrays, settings)
 
     def settled(leaf: Any, like: Any) -> jax.Array:
-        return leaf if _trees.is_key(like) else jnp.asarray(leaf).astype(like.dtype)
+        return leaf if trees.is_key(like) else jnp.asarray(leaf).astype(like.dtype)
 
     params = jax.tree.map(jnp.asarray, problem.init(key))
     params = jax.tree.map(settled, params, params)
@@ -129,7 +130,7 @@ def record_run(
     further = program.metrics(problem, point) if program.metrics else {}
     if taken := sorted(set(further) & set(found)):
         raise ValueError(f"{taken[0]!r} cannot name a metric: the sweep records one by that name")
-    finite, error = _trees.all_finite(params), next(iter(measured.values()))
+    finite, error = trees.all_finite(params), next(iter(measured.values()))
     found |= further | {ERROR: jnp.where(finite, error, jnp.nan)}
     return {name: jnp.asarray(value) for name, value in found.items()}
 

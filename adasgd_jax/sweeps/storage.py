@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adasgd_jax._files import write_atomically
+from adasgd_jax._core.files import write_atomically
 
 if TYPE_CHECKING:
     import xarray

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._validation import require_positive, require_range
+from adasgd_jax._core.jax_internals import is_traced
+from adasgd_jax._core.validation import require_positive, require_range
 
 # A step that was computed in float32 from the limit's own formula must pass.
 _ROUNDING = 1e-6
 
 
 def require_at_most(name: str, value: Any, limit_name: str, limit: Any) -> None:
-    if isinstance(value, jax.core.Tracer) or isinstance(limit, jax.core.Tracer):
+    if is_traced(value) or is_traced(limit):
         return
     largest = float(np.max(value))
     if largest > float(limit) * (1 + _ROUNDING):

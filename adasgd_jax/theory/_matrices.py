@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._validation import require_range
+from adasgd_jax._core.validation import require_range
 
 
 def square_matrices(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._validation import require_count
+from adasgd_jax._core.validation import require_count
 from adasgd_jax.theory._assumptions import contraction, counts, non_negative, positive
 from adasgd_jax.theory._matrices import definite_spectrum, square_matrices
 from adasgd_jax.theory.constant_steps import distance_setting, step_under_moment_growth

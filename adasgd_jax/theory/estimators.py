@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._validation import require_range
+from adasgd_jax._core.validation import require_range
 from adasgd_jax.averaging import p_ema_log_weights
 from adasgd_jax.theory._assumptions import limited_step, non_negative, positive, require_at_most
 from adasgd_jax.theory.stationarity import stationary_covariance

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from adasgd_jax._validation import require_count, require_range
+from adasgd_jax._core.validation import require_count, require_range
 from adasgd_jax.theory._assumptions import curvatures, non_negative, positive, require_at_most
 
 

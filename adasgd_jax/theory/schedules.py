@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adasgd_jax._validation import require_positive, require_range
+from adasgd_jax._core.validation import require_positive, require_range
 from adasgd_jax.theory._assumptions import curvatures, non_negative
 from adasgd_jax.theory.constant_steps import distance_setting, step_under_variance_growth
 from adasgd_jax.theory.growth import MomentGrowth, VarianceGrowth

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
+from adasgd_jax._core import trees
 
 
 class Ages(NamedTuple):
@@ -24,7 +24,7 @@ class Ages(NamedTuple):
 
     @classmethod
     def blank(cls, dtype: jnp.dtype) -> "Ages":
-        return cls(_trees.counter(), jnp.zeros((), dtype), jnp.zeros((), dtype))
+        return cls(trees.counter(), jnp.zeros((), dtype), jnp.zeros((), dtype))
 
     @property
     def mean_rate(self) -> jax.Array:
@@ -34,4 +34,4 @@ class Ages(NamedTuple):
     def advanced(self, growth: jax.Array) -> "Ages":
         """One step on, in which the mean square changed by `growth`."""
         span = jnp.minimum(self.span + 1, 1 / (8 * jnp.finfo(self.span.dtype).eps))
-        return Ages(_trees.increment(self.steps), span, jnp.minimum(self.age * growth + 1, span))
+        return Ages(trees.increment(self.steps), span, jnp.minimum(self.age * growth + 1, span))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from adasgd_jax._trees import Scalar
+from adasgd_jax._core.trees import Scalar
 
 
 class Constants(NamedTuple):

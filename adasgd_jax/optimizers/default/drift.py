@@ -10,9 +10,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees, averaging
-from adasgd_jax._trees import Tree
-from adasgd_jax.optimizers.control import when
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax._core.control import when
+from adasgd_jax._core.trees import Tree
 from adasgd_jax.optimizers.default.constants import Constants
 from adasgd_jax.optimizers.default.metric import Metric
 
@@ -40,13 +41,13 @@ class Motion(NamedTuple):
 
     @classmethod
     def blank(cls, params: Tree) -> "Motion":
-        scalars = (jnp.zeros((), _trees.scalar_dtype(params)) for _ in range(4))
-        return cls(_trees.wide_zeros(params), _trees.wide_zeros(params), *scalars)
+        scalars = (jnp.zeros((), trees.scalar_dtype(params)) for _ in range(4))
+        return cls(trees.wide_zeros(params), trees.wide_zeros(params), *scalars)
 
     @property
     def agreement(self) -> jax.Array:
         """About the number of recent steps that have pointed the same way."""
-        return _trees.divide(self.drift_square, self.walk)
+        return trees.divide(self.drift_square, self.walk)
 
     @property
     def is_smooth(self) -> jax.Array:
@@ -59,7 +60,7 @@ class Motion(NamedTuple):
         smooth = jnp.minimum(self.walk * jnp.maximum(age / _MEMORIES_PART, 1), self.smooth_walk)
         walk = jnp.where(age > _MOMENTUM_SETTLES, smooth, self.walk)
         # Steps that come through momentum are never independent.
-        return _trees.divide(self.drift_square, jnp.where(presmoothed, self.smooth_walk, walk), 1.0)
+        return trees.divide(self.drift_square, jnp.where(presmoothed, self.smooth_walk, walk), 1.0)
 
 
 def drift_rate(age: jax.Array, c: Constants) -> jax.Array:
@@ -80,8 +81,8 @@ def advance(
     The momenta's squares change slowly, and are held unless it `measures`. The step's cannot be:
     one rare gradient that entered the drift and not the walk would pass for a slope.
     """
-    momentum = averaging.blend(_trees.scale(rescale, motion.momentum), step, fast_rate)
-    drift = averaging.blend(_trees.scale(rescale, motion.drift), step, rate)
+    momentum = averaging.blend(trees.scale(rescale, motion.momentum), step, fast_rate)
+    drift = averaging.blend(trees.scale(rescale, motion.drift), step, rate)
     held = rescale**2 * motion.momentum_square, rescale**2 * motion.drift_square
     squares = when(
         measures, lambda: (metric.inner(momentum, momentum), metric.inner(drift, drift)), held
@@ -91,6 +92,6 @@ def advance(
         return (rescale * (1 - rate)) ** 2 * old + rate**2 * new
 
     # An EMA at rate r keeps the share r/(2 − r) of white noise's square.
-    white = _trees.divide(2 - fast_rate, fast_rate) * squares[0]
+    white = trees.divide(2 - fast_rate, fast_rate) * squares[0]
     walks = walked(motion.walk, metric.inner(step, step)), walked(motion.smooth_walk, white)
     return Motion(momentum, drift, *walks, *squares)

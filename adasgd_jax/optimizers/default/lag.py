@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Scalar
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar
 
 # The sums reach over about the last third of the run.
 _MEMORY = 3
@@ -37,7 +37,7 @@ class Lag(NamedTuple):
     @property
     def statistic(self) -> jax.Array:
         """Student's t for the claim that a shorter average would be better."""
-        return _trees.divide(self.total, _trees.root(self.square))
+        return trees.divide(self.total, trees.root(self.square))
 
     def has_surged(self, alarm: Scalar) -> jax.Array:
         """With a threshold that grows so, an endless run has finitely many false alarms."""
@@ -46,7 +46,7 @@ class Lag(NamedTuple):
     def observe(self, descent: jax.Array) -> "Lag":
         keep = 1 - _MEMORY / (self.seen + _MEMORY)
         weight = 1 + self.seen / (2 * _MEMORY + 1)
-        score = _trees.divide(descent, _trees.root(self.square / weight))
+        score = trees.divide(descent, trees.root(self.square / weight))
         score = jnp.where(self.seen > _ENOUGH, jnp.minimum(score, _LARGEST_SCORE), 0)
         return Lag(
             total=keep * self.total + descent,

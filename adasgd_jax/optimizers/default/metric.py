@@ -9,9 +9,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees, averaging
-from adasgd_jax._trees import Tree
-from adasgd_jax.optimizers.control import when
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax._core.control import when
+from adasgd_jax._core.trees import Tree
 from adasgd_jax.optimizers.default.ages import Ages
 from adasgd_jax.optimizers.default.constants import Constants
 
@@ -27,31 +28,31 @@ class Metric(NamedTuple):
 
     def inner(self, a: Tree, b: Tree) -> jax.Array:
         """The inner product of two displacements."""
-        return _trees.inner(a, b if self.shares is None else _trees.multiply(b, self.shares))
+        return trees.inner(a, b if self.shares is None else trees.multiply(b, self.shares))
 
 
 def blank(params: Tree, per_coordinate: bool) -> Metric:
     def ones(leaf: jax.Array) -> jax.Array:
-        return jnp.ones_like(leaf, jnp.finfo(_trees.wide_dtype(leaf)).dtype)
+        return jnp.ones_like(leaf, jnp.finfo(trees.wide_dtype(leaf)).dtype)
 
-    unit = jnp.ones((), _trees.scalar_dtype(params))
+    unit = jnp.ones((), trees.scalar_dtype(params))
     return Metric(unit, jax.tree.map(ones, params) if per_coordinate else None)
 
 
 def _scaled(factor: jax.Array, tree: Tree, active: jax.Array) -> Tree:
     """The selection comes last, or XLA would square the factor and the tree apart."""
-    return _trees.zero_unless(active, _trees.scale(factor, tree))
+    return trees.zero_unless(active, trees.scale(factor, tree))
 
 
 def root_mean_square(tree: Tree) -> jax.Array:
     """One pass, and two more if the squares leave the range of the dtype."""
 
     def plain(tree: Tree) -> jax.Array:
-        return _trees.root(_trees.inner(tree, tree) / _trees.size(tree))
+        return trees.root(trees.inner(tree, tree) / trees.size(tree))
 
     def rescaled() -> jax.Array:
-        largest = jax.lax.stop_gradient(_trees.largest(tree))
-        return largest * plain(_scaled(_trees.divide(1.0, largest), tree, largest > 0))
+        largest = jax.lax.stop_gradient(trees.largest(tree))
+        return largest * plain(_scaled(trees.divide(1.0, largest), tree, largest > 0))
 
     found = plain(tree)
     return when(jnp.isinf(found) | (found < jnp.finfo(found.dtype).tiny ** 0.4), rescaled, found)
@@ -78,8 +79,8 @@ def absorb(
     )
     growth = averaging.blend(jnp.ones_like(size), (bounded / metric.unit) ** 2, size_rate)
     # Below this the reciprocal of a size would overflow.
-    unit = jnp.maximum(metric.unit * _trees.root(growth), 4 * jnp.finfo(size.dtype).tiny)
-    relative = _scaled(_trees.divide(bounded, size) * (1 / unit), gradient, active)
+    unit = jnp.maximum(metric.unit * trees.root(growth), 4 * jnp.finfo(size.dtype).tiny)
+    relative = _scaled(trees.divide(bounded, size) * (1 / unit), gradient, active)
     if metric.shares is None:
         return Metric(unit, None), relative, growth
 

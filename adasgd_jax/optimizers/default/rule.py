@@ -7,15 +7,15 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Scalar, Tree
-from adasgd_jax.optimizers import samples
-from adasgd_jax.optimizers.control import when
+from adasgd_jax._core import trees
+from adasgd_jax._core.control import when
+from adasgd_jax._core.rounding import without_loss
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax.optimizers.classic import samples
 from adasgd_jax.optimizers.default import drift, metric, starts, steering, survey, window
 from adasgd_jax.optimizers.default.constants import Constants
 from adasgd_jax.optimizers.default.state import AdaSGDState, blank
 from adasgd_jax.optimizers.default.task import Task, read_task
-from adasgd_jax.optimizers.rounding import without_loss
 
 # Below this age the momenta change within a few steps.
 _YOUNG = 64
@@ -32,13 +32,13 @@ def _update(
     sample = samples.read_sample(updates, params, keywords)
     dtype, task = sample.value.dtype, task.sparing_frozen(updates, sample)
     c = Constants(*(jnp.asarray(constant, dtype) for constant in constants))
-    point, gradient = task.feasible(_trees.widen(params)), task.regularized(updates, params)
+    point, gradient = task.feasible(trees.widen(params)), task.regularized(updates, params)
     size, started = metric.root_mean_square(gradient).astype(dtype), old.ages.steps > 0
     # A proximal map must act even where the loss is flat.
     flat = (size == 0) & (~started | (task.proximal is None))
     usable = jnp.isfinite(sample.value) & jnp.isfinite(size) & ~flat
     begins = usable & starts.needs_start(old, size, c)
-    ages = _trees.zero_unless(~begins, old.ages)
+    ages = trees.zero_unless(~begins, old.ages)
     surprises = old.surprises.observe(size, old.metric.unit, old.ages)
 
     # 1. The direction.
@@ -68,9 +68,9 @@ def _update(
     # Until the curvature is known, the step is too small to do harm.
     blind = jnp.minimum(1e-3 * found.reach, jnp.where(started, old.step.value, jnp.inf))
     first = steering.StepSize.at(jnp.where(begins, blind, c.first_step * found.reach))
-    step = _trees.select(begins | ((known.soundings == 0) & (found.soundings > 0)), first, step)
+    step = optax.tree.where(begins | ((known.soundings == 0) & (found.soundings > 0)), first, step)
     halved = old.step._replace(value=jnp.where(rejects, old.step.value / 2, old.step.value))
-    step = _trees.select(moves, step, halved)
+    step = optax.tree.where(moves, step, halved)
 
     # 4. The average forgets as the gradient shrinks, and as the probes find it lagging.
     lag = c.lag_gain * jnp.maximum(found.lag.statistic - 1, 0) ** 2
@@ -89,30 +89,30 @@ def _update(
         norm,
         rate=jnp.where(moves, drift.drift_rate(later.age, c), 0),
         fast_rate=jnp.where(moves, 1 - c.momentum, 0),
-        rescale=jnp.where(begins | retreats, 0, _trees.divide(old.step.value, step.value)),
+        rescale=jnp.where(begins | retreats, 0, trees.divide(old.step.value, step.value)),
         measures=old.schedule.measures | (later.age < _YOUNG) | (surprises.streak > 0),
     )
     fast = motion.momentum
-    if not _trees.is_same(updates, sample.grad):
+    if not trees.is_same(updates, sample.grad):
         # Momentum on top of momentum would swing.
-        fast = _trees.select(presmoothed, allowed, fast)
-    move = _trees.scale(-step.value, _trees.add_scaled(fast, c.drift_gain, motion.drift))
-    move = _trees.select(retreats, _trees.subtract(averaged.average, point), move)
-    move = _trees.zero_unless(moves | retreats, task.update(params, point, move))
+        fast = optax.tree.where(presmoothed, allowed, fast)
+    move = trees.scale(-step.value, trees.add_scaled(fast, c.drift_gain, motion.drift))
+    move = optax.tree.where(retreats, trees.subtract(averaged.average, point), move)
+    move = trees.zero_unless(moves | retreats, task.update(params, point, move))
     if task.proximal is not None:
         move = when(flat, lambda: task.nudge(params), move)
 
     return without_loss(move, params, old.schedule.calls), AdaSGDState(
-        ages=_trees.select(moves, later, ages),
+        ages=optax.tree.where(moves, later, ages),
         step=step,
         metric=norm,
         motion=motion,
         window=averaged,
         survey=found,
         schedule=old.schedule.tick(),
-        surprises=_trees.zero_unless(~begins, _trees.select(usable, surprises, old.surprises)),
-        clipped=_trees.increment(old.clipped, moves & is_outlier),
-        rejected=_trees.increment(old.rejected, rejects),
+        surprises=trees.zero_unless(~begins, optax.tree.where(usable, surprises, old.surprises)),
+        clipped=trees.increment(old.clipped, moves & is_outlier),
+        rejected=trees.increment(old.rejected, rejects),
         health=old.health.record(
             broken=~(moves | flat | verdict.mismatched | uphill),
             flat=flat,

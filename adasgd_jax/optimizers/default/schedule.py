@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
+from adasgd_jax._core import trees
 
 _LONGEST_PAUSE = 16
 _CURVATURE_FIRST = 8
@@ -45,7 +45,7 @@ class Schedule(NamedTuple):
 
     @classmethod
     def blank(cls) -> "Schedule":
-        return cls(*(_trees.counter() for _ in cls._fields))
+        return cls(*(trees.counter() for _ in cls._fields))
 
     @property
     def measures(self) -> jax.Array:
@@ -69,6 +69,6 @@ class Schedule(NamedTuple):
         return Question(begins, is_due & ~asks_lag, is_due & asks_lag, is_lost)
 
     def tick(self) -> "Schedule":
-        calls, is_due = _trees.increment(self.calls), self.pause == 0
+        calls, is_due = trees.increment(self.calls), self.pause == 0
         pause = jnp.where(is_due, jnp.clip(calls // _LONGEST_PAUSE, 1, _LONGEST_PAUSE), self.pause)
-        return Schedule(calls, _trees.increment(self.probes, is_due), pause - 1)
+        return Schedule(calls, trees.increment(self.probes, is_due), pause - 1)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
-from adasgd_jax.optimizers import samples
+from adasgd_jax._core import trees
+from adasgd_jax._core.health import Health
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_inexact
 from adasgd_jax.optimizers.default import drift, metric, starts, steering, survey, window
 from adasgd_jax.optimizers.default.ages import Ages
 from adasgd_jax.optimizers.default.schedule import Schedule
 from adasgd_jax.optimizers.default.task import Task
-from adasgd_jax.optimizers.health import Health
 
 
 class AdaSGDState(NamedTuple):
@@ -41,7 +41,7 @@ class AdaSGDState(NamedTuple):
     def report(self) -> dict[str, jax.Array]:
         return self.health.report() | {
             "step_size": self.step.value,
-            "curvature": _trees.divide(self.metric.unit, self.survey.reach),
+            "curvature": trees.divide(self.metric.unit, self.survey.reach),
             "gradient_rms": self.metric.unit,
             "drift_ratio": self.motion.ratio(self.ages.age),
             "window": self.window.length,
@@ -54,8 +54,8 @@ class AdaSGDState(NamedTuple):
 
 
 def blank(task: Task, params: Tree) -> AdaSGDState:
-    samples.require_inexact(params)
-    dtype = _trees.scalar_dtype(params)
+    require_inexact(params)
+    dtype = trees.scalar_dtype(params)
     return AdaSGDState(
         ages=Ages.blank(dtype),
         step=steering.StepSize.at(jnp.zeros((), dtype)),
@@ -66,7 +66,7 @@ def blank(task: Task, params: Tree) -> AdaSGDState:
         survey=survey.Survey.blank(dtype),
         schedule=Schedule.blank(),
         surprises=starts.Surprises.blank(dtype),
-        clipped=_trees.counter(),
-        rejected=_trees.counter(),
+        clipped=trees.counter(),
+        rejected=trees.counter(),
         health=Health.blank(),
     )

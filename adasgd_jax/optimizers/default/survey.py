@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 
-from adasgd_jax import _trees, averaging
-from adasgd_jax._trees import Tree
-from adasgd_jax.optimizers import probes
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
+from adasgd_jax.optimizers.classic import probes
+from adasgd_jax.optimizers.classic.samples import Sample
 from adasgd_jax.optimizers.default.lag import Lag
 from adasgd_jax.optimizers.default.metric import Metric
 from adasgd_jax.optimizers.default.schedule import Question
 from adasgd_jax.optimizers.default.task import Task
-from adasgd_jax.optimizers.samples import Sample
 
 if TYPE_CHECKING:
     from adasgd_jax.optimizers.default.state import AdaSGDState
@@ -99,34 +101,34 @@ class Position(NamedTuple):
 
 def conduct(survey: Survey, question: Question, at: Position, task: Task) -> tuple[Survey, Verdict]:
     sample, dtype = at.sample, at.sample.value.dtype
-    params, direction = _trees.widen(sample.params), at.direction
-    trail = _trees.subtract(params, at.state.window.average)
+    params, direction = trees.widen(sample.params), at.direction
+    trail = trees.subtract(params, at.state.window.average)
     along = jnp.where(question.curvature, survey.length, 0)
     back = jnp.select([question.lag, question.domain], [1 - _LAG_SHARE, 1.0], 0.0).astype(dtype)
-    point = _trees.add_scaled(params, -along, direction)
-    point = task.feasible(_trees.add_scaled(point, -back, trail))
-    point = _trees.cast_like(_trees.select(question.verify, params, point), sample.params)
+    point = trees.add_scaled(params, -along, direction)
+    point = task.feasible(trees.add_scaled(point, -back, trail))
+    point = trees.cast_like(optax.tree.where(question.verify, params, point), sample.params)
     value, grad = probes.probe_gradient(sample, point)
 
     # The way that rounding and projection left, in a unit that keeps products in range.
-    magnitude = _trees.root(_trees.inner(params, params) / _trees.size(params))
-    rounding = 4 * _trees.resolution(sample.params) * magnitude
+    magnitude = trees.root(trees.inner(params, params) / trees.size(params))
+    rounding = 4 * trees.resolution(sample.params) * magnitude
     stride = jnp.maximum(at.state.step.value, rounding)
     unit = jnp.where(question.curvature, along, stride)
-    way = _trees.scale(_trees.divide(1.0, unit), _trees.subtract(params, point))
-    way = _trees.select(question.verify, direction, way)
+    way = trees.scale(trees.divide(1.0, unit), trees.subtract(params, point))
+    way = optax.tree.where(question.verify, direction, way)
 
     def slope_of(gradient: Tree) -> jax.Array:
-        return _trees.inner(_trees.scale(1 / at.metric.unit, gradient), way)
+        return trees.inner(trees.scale(1 / at.metric.unit, gradient), way)
 
     here = task.regularized(sample.grad, params)
-    slope, bend = slope_of(here), slope_of(_trees.subtract(here, task.regularized(grad, point)))
+    slope, bend = slope_of(here), slope_of(trees.subtract(here, task.regularized(grad, point)))
     is_finite = jnp.isfinite(value) & jnp.isfinite(bend)
-    slope, bend = _trees.zero_unless(is_finite, (slope, bend))
+    slope, bend = trees.zero_unless(is_finite, (slope, bend))
 
-    trail = _trees.scale(_trees.divide(1.0, stride), trail)
-    distance = _trees.root(at.metric.inner(trail, trail))
-    alignment, heading = _course(at, trail, distance, _trees.divide(rounding, stride))
+    trail = trees.scale(trees.divide(1.0, stride), trail)
+    distance = trees.root(at.metric.inner(trail, trail))
+    alignment, heading = _course(at, trail, distance, trees.divide(rounding, stride))
     concordance = _concordance(at.updates, sample.grad, at.metric.unit)
     known = survey._replace(
         heading=jnp.where(survey.heading == 0, heading, survey.heading),
@@ -136,12 +138,12 @@ def conduct(survey: Survey, question: Question, at: Position, task: Task) -> tup
     first = _FIRST_LENGTH * (1 + magnitude)
     fresh = Survey.blank(dtype)._replace(reach=first, length=first, heading=survey.heading)
     sounded = _sound(known, jnp.abs(slope), jnp.abs(bend), is_finite, 1 + magnitude)
-    descent = _trees.divide(bend - slope, distance)
+    descent = trees.divide(bend - slope, distance)
     lag = survey.lag.observe(descent)
     compared = known._replace(lag=lag, alignment=alignment)
-    learned = _trees.select(question.verify, fresh, survey)
-    learned = _trees.select(question.curvature, sounded, learned)
-    learned = _trees.select(question.lag & is_finite, compared, learned)
+    learned = optax.tree.where(question.verify, fresh, survey)
+    learned = optax.tree.where(question.curvature, sounded, learned)
+    learned = optax.tree.where(question.lag & is_finite, compared, learned)
 
     checks = question.verify & is_finite
     differs = probes.disagrees(sample, value) | (jnp.abs(bend) > jnp.abs(slope) / 4)
@@ -154,7 +156,7 @@ def conduct(survey: Survey, question: Question, at: Position, task: Task) -> tup
         uphill=uphill,
         left_domain=question.domain & jnp.isfinite(value),
     )
-    return _trees.select(_trees.all_finite(learned), learned, survey), verdict
+    return optax.tree.where(trees.all_finite(learned), learned, survey), verdict
 
 
 def _course(
@@ -163,9 +165,9 @@ def _course(
     """Alignment and heading, from the `trail` between average and iterate, measured in steps."""
     motion = at.state.motion
     overlap = at.metric.inner(motion.drift, trail)
-    cosine = _trees.divide(-overlap, _trees.root(motion.drift_square) * distance, 1.0)
+    cosine = trees.divide(-overlap, trees.root(motion.drift_square) * distance, 1.0)
     # Motion within rounding is no evidence, and a leap is a caller's projection of the start.
-    travel = distance / _trees.size(trail) ** 0.5
+    travel = distance / trees.size(trail) ** 0.5
     is_moving, steps = travel > rounding, at.state.ages.steps
     shows_heading = is_moving & (steps > 0) & (steps <= _FIRST_STEPS)
     heading = jnp.where(shows_heading, jnp.where((cosine < -0.9) & (travel < 20), -1, 1), 0)
@@ -174,11 +176,11 @@ def _course(
 
 def _concordance(updates: Tree, grad: Tree, unit: jax.Array) -> jax.Array:
     """1 after clipping, freezing or a diagonal preconditioner, and less after momentum."""
-    if _trees.is_same(updates, grad):
+    if trees.is_same(updates, grad):
         return jnp.ones_like(unit)
-    updates = _trees.scale(1 / unit, updates)
-    most = _trees.inner(*jax.tree.map(jnp.abs, (updates, grad)))
-    return _trees.divide(_trees.inner(updates, grad), most, 1.0)
+    updates = trees.scale(1 / unit, updates)
+    most = trees.inner(*jax.tree.map(jnp.abs, (updates, grad)))
+    return trees.divide(trees.inner(updates, grad), most, 1.0)
 
 
 def _sound(
@@ -186,14 +188,14 @@ def _sound(
 ) -> Survey:
     """Averages in a slope and its fall `bend` over the probe, for parameters of size `scale`."""
     rate = jnp.maximum(averaging.p_ema_rate(survey.soundings, 1.0), _SLOWEST_CURVATURE_RATE)
-    earlier_bend = survey.slope * _trees.divide(survey.length, survey.reach)
+    earlier_bend = survey.slope * trees.divide(survey.length, survey.reach)
     mean_slope, mean_bend = averaging.blend((survey.slope, earlier_bend), (slope, bend), rate)
     # A flat sample shows only that the minimum is far.
     farthest = 100 * jnp.minimum(jnp.maximum(survey.length, survey.reach), scale)
-    reach = jnp.minimum(_trees.divide(survey.length * mean_slope, mean_bend, farthest), farthest)
+    reach = jnp.minimum(trees.divide(survey.length * mean_slope, mean_bend, farthest), farthest)
     length = jnp.minimum(reach, 4 * survey.length)
     measured = Survey(reach, mean_slope, survey.soundings + 1, length, *survey[4:])
     # A probe that rounding swallowed must grow, and one that left the domain must shrink.
     retry = jnp.where(is_finite, jnp.minimum(4 * survey.length, scale), survey.length / 4)
     retry = jnp.maximum(retry, jnp.finfo(retry.dtype).eps * scale)
-    return _trees.select(slope > 0, measured, survey._replace(length=retry))
+    return optax.tree.where(slope > 0, measured, survey._replace(length=retry))

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Scalar, Tree
-from adasgd_jax._validation import require_range
-from adasgd_jax.optimizers.samples import Sample
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax._core.validation import require_range
+from adasgd_jax.optimizers.classic.samples import Sample
 
 
 class Task(NamedTuple):
@@ -28,7 +28,7 @@ class Task(NamedTuple):
         """With one flag a leaf, which is false too where an earlier link zeroed the gradient."""
         if not self.decays:
             return self
-        mask = self.mask(sample.params) if _trees.is_function(self.mask) else self.mask
+        mask = self.mask(sample.params) if trees.is_function(self.mask) else self.mask
         flags = jax.tree.broadcast(True if mask is None else mask, sample.params)
 
         def unless_frozen(flag: Any, update: jax.Array, grad: jax.Array) -> jax.Array:
@@ -39,35 +39,35 @@ class Task(NamedTuple):
     def regularized(self, gradient: Tree, point: Tree) -> Tree:
         """Adds the gradient of ½·weight_decay·‖point‖², after `sparing_frozen`."""
         if not self.decays:
-            return _trees.widen(gradient)
-        decaying = jax.tree.map(_trees.zero_unless, self.mask, point)
-        return _trees.add_scaled(gradient, self.weight_decay, decaying)
+            return trees.widen(gradient)
+        decaying = jax.tree.map(trees.zero_unless, self.mask, point)
+        return trees.add_scaled(gradient, self.weight_decay, decaying)
 
     def nudge(self, params: Tree) -> Tree:
         """A small proximal step, which gives a start without a gradient something to work on."""
         assert self.proximal is not None
-        small = jnp.finfo(_trees.scalar_dtype(params)).eps ** 0.5
-        return _trees.subtract(self.proximal(_trees.widen(params), jnp.asarray(small)), params)
+        small = jnp.finfo(trees.scalar_dtype(params)).eps ** 0.5
+        return trees.subtract(self.proximal(trees.widen(params), jnp.asarray(small)), params)
 
     def feasible(self, point: Tree) -> Tree:
         if self.proximal is None:
             return point
-        return _trees.cast_like(
-            self.proximal(point, jnp.zeros((), _trees.scalar_dtype(point))), point
+        return trees.cast_like(
+            self.proximal(point, jnp.zeros((), trees.scalar_dtype(point))), point
         )
 
     def allowed(self, point: Tree, direction: Tree, length: jax.Array, unit: jax.Array) -> Tree:
         """The gradient mapping: a direction that vanishes at a constrained minimizer."""
         if self.proximal is None:
             return direction
-        target = self.proximal(_trees.add_scaled(point, -length, direction), length / unit)
-        return _trees.scale(_trees.divide(1.0, length), _trees.subtract(point, target))
+        target = self.proximal(trees.add_scaled(point, -length, direction), length / unit)
+        return trees.scale(trees.divide(1.0, length), trees.subtract(point, target))
 
     def update(self, params: Tree, point: Tree, move: Tree) -> Tree:
         """What to add to `params`, whose projection is `point`, to `move` within the set."""
         if self.proximal is None:
             return move
-        return _trees.subtract(self.feasible(_trees.add_scaled(point, 1.0, move)), params)
+        return trees.subtract(self.feasible(trees.add_scaled(point, 1.0, move)), params)
 
 
 def read_task(weight_decay: Scalar, mask: Any, projection: Callable[..., Tree] | None) -> Task:

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 
-from adasgd_jax import _trees, averaging
-from adasgd_jax._trees import Tree
-from adasgd_jax.optimizers.control import when
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax._core.control import when
+from adasgd_jax._core.trees import Tree
 
 # Neighbouring iterates are alike, so a long average takes only every fifth, which saves a pass.
 # The stride is odd, or it would see one side of an oscillation.
@@ -29,15 +31,15 @@ class Window(NamedTuple):
 
     @classmethod
     def blank(cls, params: Tree) -> "Window":
-        dtype = _trees.scalar_dtype(params)
-        return cls(_trees.wide_zeros(params), jnp.zeros((), dtype), jnp.zeros((), dtype))
+        dtype = trees.scalar_dtype(params)
+        return cls(trees.wide_zeros(params), jnp.zeros((), dtype), jnp.zeros((), dtype))
 
     @property
     def is_short(self) -> jax.Array:
         return self.length < _SHORT
 
     def including(self, params: Tree) -> Tree:
-        average = _trees.laid_out_like(self.average, params)
+        average = trees.laid_out_like(self.average, params)
         return averaging.blend(average, params, 1 / (self.length + 1))
 
 
@@ -47,7 +49,7 @@ def settle(window: Window, is_flat: jax.Array) -> tuple[jax.Array, jax.Array]:
     A run that lands exactly on a minimizer would otherwise leave its average behind.
     """
     follows = is_flat & (window.length > 0) & window.is_short
-    return follows, 1 - _trees.divide(1.0, window.length)
+    return follows, 1 - trees.divide(1.0, window.length)
 
 
 def absorb(
@@ -64,4 +66,4 @@ def absorb(
     is_due = (pending > _WORTH_A_PASS) | (calls % _STRIDE == 0)
     rate = jnp.where(active & is_due & (pending**2 >= jnp.finfo(length.dtype).eps), pending, 0)
     average = when(rate > 0, lambda: averaging.blend(window.average, params, rate), window.average)
-    return Window(average, *_trees.select(active, (length, pending - rate), window[1:]))
+    return Window(average, *optax.tree.where(active, (length, pending - rate), window[1:]))

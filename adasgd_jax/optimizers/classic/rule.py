@@ -12,20 +12,20 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Scalar, Tree
-from adasgd_jax._validation import require_positive
+from adasgd_jax._core import trees
+from adasgd_jax._core.control import when
+from adasgd_jax._core.health import Health
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax._core.validation import require_inexact, require_positive
 from adasgd_jax.averaging import Averager, AverageState
-from adasgd_jax.optimizers import probes, samples
-from adasgd_jax.optimizers.control import when
-from adasgd_jax.optimizers.estimators import Estimates, Estimator, p_ema_estimator
-from adasgd_jax.optimizers.health import Health
-from adasgd_jax.optimizers.observations import PreviousStep
-from adasgd_jax.optimizers.overshoot import Overshoot
-from adasgd_jax.optimizers.probes import Trial
-from adasgd_jax.optimizers.safeguards import Safeguard, backtracking
-from adasgd_jax.optimizers.stalls import StallWatch
-from adasgd_jax.optimizers.step_rules import StepRule, smoothed_rule
+from adasgd_jax.optimizers.classic import probes, samples
+from adasgd_jax.optimizers.classic.estimators import Estimates, Estimator, p_ema_estimator
+from adasgd_jax.optimizers.classic.observations import PreviousStep
+from adasgd_jax.optimizers.classic.overshoot import Overshoot
+from adasgd_jax.optimizers.classic.probes import Trial
+from adasgd_jax.optimizers.classic.safeguards import Safeguard, backtracking
+from adasgd_jax.optimizers.classic.stalls import StallWatch
+from adasgd_jax.optimizers.classic.step_rules import StepRule, smoothed_rule
 
 
 class ClassicState(NamedTuple):
@@ -48,6 +48,9 @@ class ClassicState(NamedTuple):
     watch: StallWatch
     overshoot: Overshoot
 
+    def compares_losses(self) -> bool:
+        return True
+
     def report(self) -> dict[str, jax.Array]:
         own = {"step_size": self.step.value, "rejected": self.rejected}
         return own | self.estimates.report() | self.health.report()
@@ -69,15 +72,15 @@ def from_parts(
     require_positive("init_step", init_step)
 
     def init(params: Tree) -> ClassicState:
-        samples.require_inexact(params)
-        dtype = _trees.scalar_dtype(params)
+        require_inexact(params)
+        dtype = trees.scalar_dtype(params)
         return ClassicState(
-            iteration=_trees.counter(),
+            iteration=trees.counter(),
             searching=jnp.asarray(True),
             step=rule.init(jnp.asarray(init_step, dtype)),
             estimates=Estimates.blank(dtype),
             previous=PreviousStep(jnp.zeros((), dtype), jnp.zeros((), dtype)),
-            rejected=_trees.counter(),
+            rejected=trees.counter(),
             health=Health.blank(),
             watch=StallWatch.blank(dtype),
             overshoot=Overshoot.blank(dtype),
@@ -87,7 +90,7 @@ def from_parts(
         updates: Tree, state: ClassicState, params: Tree = None, **keywords: Any
     ) -> tuple[Tree, ClassicState]:
         sample = samples.read_sample(updates, params, keywords)
-        slope = -_trees.inner(sample.grad, updates).astype(sample.value.dtype)
+        slope = -trees.inner(sample.grad, updates).astype(sample.value.dtype)
         finite = jnp.isfinite(sample.value) & jnp.isfinite(slope)
         usable = finite & (slope > 0)
         started = state.iteration > 0
@@ -103,7 +106,7 @@ def from_parts(
             shrinks = ~broken & ~mismatched & (factor < 1)
             shorter = jnp.maximum(factor * state.step.value, jnp.finfo(slope.dtype).tiny)
             restarted = rule.init(shorter)._replace(count=state.step.count)
-            return _trees.select(shrinks, restarted, state.step), broken, mismatched
+            return optax.tree.where(shrinks, restarted, state.step), broken, mismatched
 
         no = jnp.asarray(False)
         step, broken, mismatched = when(searching, search, (state.step, no, no))
@@ -123,29 +126,29 @@ def from_parts(
         moves = begins | accepted
 
         estimates = estimator.update(state.estimates, trial, state.previous, state.iteration)
-        estimates = _trees.select(accepted, estimates, state.estimates)
-        estimates = _trees.select(begins, estimator.init(trial), estimates)
+        estimates = optax.tree.where(accepted, estimates, state.estimates)
+        estimates = optax.tree.where(begins, estimator.init(trial), estimates)
         watch = state.watch.observe(
-            trial, moves, state.previous, state.iteration, _trees.resolution(params)
+            trial, moves, state.previous, state.iteration, trees.resolution(params)
         )
         new_state = ClassicState(
-            iteration=_trees.increment(state.iteration, begins | iterates),
+            iteration=trees.increment(state.iteration, begins | iterates),
             searching=jnp.where(usable, ~descends, state.searching),
-            step=_trees.select(accepted, rule.update(step, estimates, state.iteration), step),
+            step=optax.tree.where(accepted, rule.update(step, estimates, state.iteration), step),
             estimates=estimates,
-            previous=_trees.zero_unless(moves, PreviousStep(trial.step_size, trial.after)),
-            rejected=_trees.increment(state.rejected, iterates & ~descends),
+            previous=trees.zero_unless(moves, PreviousStep(trial.step_size, trial.after)),
+            rejected=trees.increment(state.rejected, iterates & ~descends),
             health=state.health.record(
                 broken=broken | ~finite | (searching & ~jnp.isfinite(trial.after)),
                 flat=slope == 0,
                 uphill=finite & (slope < 0),
                 mismatched=mismatched,
             ),
-            watch=_trees.select(usable, watch, state.watch),
+            watch=optax.tree.where(usable, watch, state.watch),
             overshoot=overshoot,
         )
         taken = probes.displacement(sample, updates, trial.step_size / overshoot.factor)
-        return _trees.zero_unless(moves, taken), new_state
+        return trees.zero_unless(moves, taken), new_state
 
     return optax.GradientTransformationExtraArgs(init, update)
 
@@ -180,20 +183,9 @@ def scale_by_adasgd_classic(
     )
 
 
-def adasgd_classic(
-    *,
-    variance: str = "classical",
-    p: Scalar = 0.75,
-    gamma_min: Scalar = 0.95,
-    n_init: int = 50,
-    smoothing: Scalar | Averager = 0.99,
-    init_step: Scalar = 1.0,
-    curvature: str = "mean",
-    init_curvature: str = "inverse_step",
-    init_variance: str = "zero",
-    shrink: Scalar = 0.5,
-    max_backtracks: int = 20,
-) -> optax.GradientTransformationExtraArgs:
+# The wrapping lends it the signature, which `inject_hyperparams` and `help` read.
+@functools.wraps(scale_by_adasgd_classic, assigned=())
+def adasgd_classic(**options: Any) -> optax.GradientTransformationExtraArgs:
     """SGD with the dissertation's step size α = (1 − σ̂²/ĝ)/L̂, for study and reproduction.
 
     L̂, σ̂² and ĝ estimate the curvature, the gradient's variance and its second moment from
@@ -221,7 +213,7 @@ def adasgd_classic(
     >>> optax.apply_updates(x, updates).tolist()
     [3.0, 3.0]
     """
-    scaled: Any = scale_by_adasgd_classic(**locals())
+    scaled: Any = scale_by_adasgd_classic(**options)
 
     def update(
         updates: Tree, state: ClassicState, params: Tree = None, **keywords: Any

@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax._trees import Scalar
-from adasgd_jax._validation import require_range
-from adasgd_jax.optimizers.control import repeat_while
-from adasgd_jax.optimizers.probes import Trial
+from adasgd_jax._core.control import repeat_while
+from adasgd_jax._core.trees import Scalar
+from adasgd_jax._core.validation import require_range
+from adasgd_jax.optimizers.classic.probes import Trial
 
 Found: TypeAlias = tuple[jax.Array, jax.Array]
 _Round: TypeAlias = tuple[jax.Array, jax.Array, jax.Array]

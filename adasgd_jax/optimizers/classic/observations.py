@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
-from adasgd_jax.optimizers.probes import Trial
+from adasgd_jax._core import trees
+from adasgd_jax.optimizers.classic.probes import Trial
 
 
 class Observation(NamedTuple):
@@ -41,9 +41,9 @@ def curvature(trial: Trial) -> Observation:
     """L̃ = 2·(f(x + αd) − f(x) + αq)/(α²q), equation (4.5)."""
     rise = trial.after - trial.before
     # Dividing in two stages keeps α²q from underflowing.
-    excess = 1 + _trees.divide(rise, trial.step_size * trial.slope)
+    excess = 1 + trees.divide(rise, trial.step_size * trial.slope)
     rounded_up = (rise > 0) & (rise <= trial.rounding)
-    return _observed(_trees.divide(2 * excess, trial.step_size), is_resolved(trial) & ~rounded_up)
+    return _observed(trees.divide(2 * excess, trial.step_size), is_resolved(trial) & ~rounded_up)
 
 
 def second_moment(trial: Trial) -> Observation:
@@ -54,12 +54,12 @@ def second_moment(trial: Trial) -> Observation:
 def classical_variance(trial: Trial, previous: PreviousStep) -> Observation:
     """σ̃² = (f_ωₙ(xₙ) − f_ωₙ₋₁(xₙ))/αₙ₋₁, equation (4.7)."""
     difference = trial.before - previous.loss
-    return _observed(_trees.divide(difference, previous.step_size), previous.step_size > 0)
+    return _observed(trees.divide(difference, previous.step_size), previous.step_size > 0)
 
 
 def alternative_variance(trial: Trial, previous: PreviousStep) -> Observation:
     """σ̃² = (f_ωₙ(xₙ) − f_ωₙ(xₙ₊₁))/αₙ, equation (4.8), clipped to [0, q]."""
-    decrease = _trees.divide(trial.before - trial.after, trial.step_size)
+    decrease = trees.divide(trial.before - trial.after, trial.step_size)
     return _observed(jnp.clip(decrease, 0, trial.slope), trial.step_size > 0)
 
 

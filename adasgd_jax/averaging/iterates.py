@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees, averaging
-from adasgd_jax._trees import Scalar, Tree
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax._core.validation import require_inexact, require_params
 from adasgd_jax.averaging import Averager
-from adasgd_jax.optimizers import samples
 
 
 class IterateAverageState(NamedTuple):
@@ -29,7 +30,7 @@ class IterateAverageState(NamedTuple):
     schedule: averaging.AverageState
 
     def evaluated(self, params: Tree) -> Tree:
-        return averaging.blend(_trees.laid_out_like(self.average, params), params, self.rate)
+        return averaging.blend(trees.laid_out_like(self.average, params), params, self.rate)
 
 
 def average_iterates(
@@ -55,29 +56,27 @@ def average_iterates(
     scheme = weights if isinstance(weights, Averager) else averaging.weighted(weights)
 
     def init(params: Tree) -> IterateAverageState:
-        samples.require_inexact(params)
-        one = jnp.ones((), _trees.scalar_dtype(params))
+        require_inexact(params)
+        one = jnp.ones((), trees.scalar_dtype(params))
         schedule = scheme.init(one)
         if jnp.ndim(0 if schedule.memory is None else schedule.memory):
             raise ValueError("a window would store many copies of the model; use averaging.ema")
         return IterateAverageState(
-            _trees.wide_zeros(params), _trees.wide_zeros(params), one, schedule
+            trees.wide_zeros(params), trees.wide_zeros(params), one, schedule
         )
 
     def update(
         updates: Tree, state: IterateAverageState, params: Tree = None, **ignored: Any
     ) -> tuple[Tree, IterateAverageState]:
-        samples.require_params(params, updates)
-        change = _trees.add_scaled(
-            state.residue, state.rate, _trees.subtract(params, state.average)
-        )
-        average = _trees.add_scaled(state.average, 1.0, change)
+        require_params(params, updates)
+        change = trees.add_scaled(state.residue, state.rate, trees.subtract(params, state.average))
+        average = trees.add_scaled(state.average, 1.0, change)
         # XLA would simplify (a + c) − a to c.
         average = jax.lax.optimization_barrier(average)
-        residue = _trees.subtract(change, _trees.subtract(average, state.average))
+        residue = trees.subtract(change, trees.subtract(average, state.average))
         # From an average of 0, an observation of 1 gives the scheme's next rate.
         schedule = scheme.update(state.schedule._replace(value=0 * state.rate), 1.0)
         advanced = IterateAverageState(average, residue, schedule.value + 0, schedule)
-        return updates, _trees.select(_trees.all_finite(params), advanced, state)
+        return updates, optax.tree.where(trees.all_finite(params), advanced, state)
 
     return optax.GradientTransformationExtraArgs(init, update)

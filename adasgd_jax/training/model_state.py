@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import jax
 
-from adasgd_jax._trees import Tree
-from adasgd_jax._validation import require_count
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_count
 
 
 def refresh_statistics(

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees, averaging
-from adasgd_jax.optimizers import observations
-from adasgd_jax.optimizers.estimators import Estimates
-from adasgd_jax.optimizers.observations import PreviousStep
-from adasgd_jax.optimizers.probes import Trial
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax.optimizers.classic import observations
+from adasgd_jax.optimizers.classic.estimators import Estimates
+from adasgd_jax.optimizers.classic.observations import PreviousStep
+from adasgd_jax.optimizers.classic.probes import Trial
 
 _RECENT_RATE = 1 / 32
 
@@ -57,7 +58,7 @@ class StallWatch(NamedTuple):
         idle = ~(moved & observations.is_resolved(trial))
         slope, is_first = _log(trial.slope), iteration == 0
         # Two losses at one point tell an outlier from a first step that went far.
-        excess = _trees.divide(jnp.abs(previous.loss), jnp.abs(trial.before))
+        excess = trees.divide(jnp.abs(previous.loss), jnp.abs(trial.before))
         has_dropped = self.slope - slope > math.log(1e4)
         follows_outlier = (iteration == 1) & (excess > 100) & has_dropped
         fair_step = jnp.where(follows_outlier, trial.step_size * excess, self.fair_step)

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Scalar, Tree
-from adasgd_jax.optimizers.samples import Sample
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax.optimizers.classic.samples import Sample
 
 # A loss is a sum of many rounded terms, so it is off by a few units in the last place.
 _ROUNDING_UNITS = 4
@@ -34,7 +34,7 @@ class Trial(NamedTuple):
 
 def displacement(sample: Sample, direction: Tree, step_size: Scalar) -> Tree:
     """The update αd, in the dtypes of the parameters."""
-    return _trees.cast_like(_trees.scale(step_size, direction), sample.params)
+    return trees.cast_like(trees.scale(step_size, direction), sample.params)
 
 
 def probe_value(sample: Sample, direction: Tree, slope: jax.Array, step_size: jax.Array) -> Trial:
@@ -50,18 +50,18 @@ def probe_gradient(sample: Sample, point: Tree) -> tuple[jax.Array, Tree]:
     a gradient that is not the loss's slope, as with `stop_gradient`.
     """
     value, grad = jax.value_and_grad(sample.value_fn)(point)
-    return value, _trees.conjugate(grad)
+    return value, optax.tree.conj(grad)
 
 
 def rounding_error(sample: Sample) -> jax.Array:
     """The loss's own rounding, plus the change in it from rounding each parameter."""
 
     def effect(grad: jax.Array, param: jax.Array) -> jax.Array:
-        return float(jnp.finfo(jnp.result_type(param)).eps) * grad * _trees.cast_like(param, grad)
+        return float(jnp.finfo(jnp.result_type(param)).eps) * grad * trees.cast_like(param, grad)
 
-    effects = jax.tree.map(effect, _trees.widen(sample.grad), sample.params)
+    effects = jax.tree.map(effect, trees.widen(sample.grad), sample.params)
     own = _ROUNDING_UNITS * sample.resolution * jnp.abs(sample.value)
-    total = own + jnp.sqrt(_trees.inner(effects, effects)).astype(own.dtype)
+    total = own + jnp.sqrt(trees.inner(effects, effects)).astype(own.dtype)
     return jax.lax.stop_gradient(jnp.where(jnp.isfinite(total), total, own))
 
 
@@ -69,9 +69,9 @@ def disagrees(sample: Sample, value_again: jax.Array) -> jax.Array:
     """Whether `value_fn(params)` differs from `value` by more than rounding can explain."""
     # The loss may be a small difference of large terms; Σ|g·x| shows their size, if x is
     # taken to be at least a unit vector.
-    least = _trees.size(sample.params) ** -0.5
-    sizes = jax.tree.map(lambda x: jnp.abs(x) + least, _trees.widen(sample.params))
-    terms = _trees.inner(jax.tree.map(jnp.abs, sample.grad), sizes)
+    least = trees.size(sample.params) ** -0.5
+    sizes = jax.tree.map(lambda x: jnp.abs(x) + least, trees.widen(sample.params))
+    terms = trees.inner(jax.tree.map(jnp.abs, sample.grad), sizes)
     # A float32 loss may come from a model that computes in half precision.
     share = 1e-6 if sample.resolution < 1e-10 else max(2e-3, _ROUNDING_UNITS * sample.resolution)
     tolerance = share * jnp.abs(sample.value) + 16 * sample.resolution * terms

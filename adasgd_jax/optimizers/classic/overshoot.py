@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
 
 _WINDOW = 20
 _AGREEMENT = 0.1
@@ -24,7 +25,7 @@ def _checksum(tree: Tree) -> jax.Array:
         weights = 1 + jnp.arange(leaf.shape[-1]) % 2 if leaf.ndim else jnp.ones(())
         return leaf * jax.lax.broadcast_to_rank(weights.astype(leaf.dtype), leaf.ndim)
 
-    return _trees.total(jax.tree.map(weighted, _trees.widen(tree)))
+    return trees.total(jax.tree.map(weighted, trees.widen(tree)))
 
 
 class Overshoot(NamedTuple):
@@ -62,13 +63,13 @@ class Overshoot(NamedTuple):
         """Takes a reading, and opens a new window if the last has closed."""
         params, direction, last_step = jax.lax.stop_gradient((params, direction, last_step))
         position, intended = _checksum(params), last_step / self.factor * self.direction
-        rounding = _trees.resolution(params) * _trees.root(_trees.inner(params, params))
+        rounding = trees.resolution(params) * trees.root(trees.inner(params, params))
         is_clear = jnp.abs(intended) > 32 * rounding
         reading = (position - self.position) / jnp.where(is_clear, intended, 1)
         agrees = is_clear & (jnp.abs(reading - self.reading) < _AGREEMENT * jnp.abs(reading))
         left = jnp.where(self.is_open, self.steps_left - (last_step > 0).astype(jnp.int32), _WINDOW)
         goes_on = ~agrees & (left > 0)
         latest = (_checksum(direction), jnp.where(is_clear, reading, self.reading), left)
-        heading, pending, left = _trees.zero_unless(goes_on, latest)
+        heading, pending, left = trees.zero_unless(goes_on, latest)
         read = Overshoot(position, heading, pending, jnp.where(agrees, reading, self.ratio), left)
-        return _trees.select(_trees.all_finite(read), read, self)
+        return optax.tree.where(trees.all_finite(read), read, self)

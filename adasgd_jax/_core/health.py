@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
+from adasgd_jax._core import trees
 
 # Fewer bad calls in a row than this are bad luck.
 PATIENCE = 20
@@ -30,7 +30,7 @@ class Health(NamedTuple):
 
     @classmethod
     def blank(cls) -> "Health":
-        return cls(*(_trees.counter() for _ in cls._fields))
+        return cls(*(trees.counter() for _ in cls._fields))
 
     @property
     def distrusts(self) -> jax.Array:
@@ -43,10 +43,10 @@ class Health(NamedTuple):
         # Momentum may point uphill on half of all samples; only a wrong sign outruns 1 : 4.
         excess = jnp.clip(self.uphill_excess + jnp.where(uphill, 1, -4), 0, 5 * PATIENCE)
         return Health(
-            _trees.increment(self.skipped, broken | flat),
-            _trees.increment(self.uphill, uphill),
-            _trees.increment(self.mismatched, mismatched),
-            jnp.where(broken, _trees.increment(self.broken_streak), 0),
+            trees.increment(self.skipped, broken | flat),
+            trees.increment(self.uphill, uphill),
+            trees.increment(self.mismatched, mismatched),
+            jnp.where(broken, trees.increment(self.broken_streak), 0),
             jnp.where(broken | flat, self.uphill_excess, excess.astype(jnp.int32)),
         )
 

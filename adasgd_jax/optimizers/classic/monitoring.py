@@ -6,14 +6,15 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Scalar, Tree
-from adasgd_jax.optimizers import probes, samples, step_rules
-from adasgd_jax.optimizers.control import when
-from adasgd_jax.optimizers.estimators import Estimates, p_ema_estimator
-from adasgd_jax.optimizers.health import Health
-from adasgd_jax.optimizers.observations import PreviousStep
-from adasgd_jax.optimizers.stagnation import Stagnation
+from adasgd_jax._core import trees
+from adasgd_jax._core.control import when
+from adasgd_jax._core.health import Health
+from adasgd_jax._core.trees import Scalar, Tree
+from adasgd_jax._core.validation import require_inexact
+from adasgd_jax.optimizers.classic import probes, samples, step_rules
+from adasgd_jax.optimizers.classic.estimators import Estimates, p_ema_estimator
+from adasgd_jax.optimizers.classic.observations import PreviousStep
+from adasgd_jax.optimizers.classic.stagnation import Stagnation
 
 
 class MonitorState(NamedTuple):
@@ -24,6 +25,9 @@ class MonitorState(NamedTuple):
     previous: PreviousStep
     stagnation: Stagnation
     health: Health
+
+    def compares_losses(self) -> bool:
+        return True
 
     def report(self) -> dict[str, jax.Array]:
         own = {
@@ -56,11 +60,11 @@ def monitor(
     estimator = p_ema_estimator(variance, p, gamma_min, curvature, init_curvature="observed")
 
     def init(params: Tree) -> MonitorState:
-        samples.require_inexact(params)
-        dtype = _trees.scalar_dtype(params)
+        require_inexact(params)
+        dtype = trees.scalar_dtype(params)
         previous = PreviousStep(jnp.zeros((), dtype), jnp.zeros((), dtype))
         return MonitorState(
-            _trees.counter(), Estimates.blank(dtype), previous, Stagnation.blank(dtype),
+            trees.counter(), Estimates.blank(dtype), previous, Stagnation.blank(dtype),
             Health.blank(),
         )  # fmt: skip
 
@@ -69,13 +73,13 @@ def monitor(
     ) -> tuple[Tree, MonitorState]:
         sample = samples.read_sample(updates, params, keywords)
         dtype = sample.value.dtype
-        square = _trees.inner(sample.grad, sample.grad).astype(dtype)
-        step_size = jnp.sqrt(_trees.divide(_trees.inner(updates, updates).astype(dtype), square))
-        slope = _trees.divide(-_trees.inner(sample.grad, updates).astype(dtype), step_size)
+        square = trees.inner(sample.grad, sample.grad).astype(dtype)
+        step_size = jnp.sqrt(trees.divide(trees.inner(updates, updates).astype(dtype), square))
+        slope = trees.divide(-trees.inner(sample.grad, updates).astype(dtype), step_size)
         trial = probes.probe_value(sample, updates, slope, jnp.ones((), dtype))
         trial = trial._replace(step_size=step_size)
 
-        finite = _trees.all_finite((trial, square))
+        finite = trees.all_finite((trial, square))
         is_first = state.iteration == 0
         mismatched = when(
             finite & is_first,
@@ -84,13 +88,13 @@ def monitor(
         )
         usable = finite & (slope > 0) & ~mismatched
         estimates = estimator.update(state.estimates, trial, state.previous, state.iteration)
-        estimates = _trees.select(is_first, estimator.init(trial), estimates)
+        estimates = optax.tree.where(is_first, estimator.init(trial), estimates)
         stagnation = state.stagnation.observe(trial, state.iteration)
         return updates, MonitorState(
-            _trees.increment(state.iteration, usable),
-            _trees.select(usable, estimates, state.estimates),
-            _trees.zero_unless(usable, PreviousStep(step_size, trial.after)),
-            _trees.select(usable, stagnation, state.stagnation),
+            trees.increment(state.iteration, usable),
+            optax.tree.where(usable, estimates, state.estimates),
+            trees.zero_unless(usable, PreviousStep(step_size, trial.after)),
+            optax.tree.where(usable, stagnation, state.stagnation),
             state.health.record(
                 broken=~finite, flat=slope == 0, uphill=finite & (slope < 0), mismatched=mismatched
             ),

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 
-from adasgd_jax import _trees, averaging
-from adasgd_jax.optimizers.probes import Trial
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax.optimizers.classic.probes import Trial
 
 _FIRST_BLOCK = 32
 # The plateau is called when the suggested step is within 2% of α/2.
@@ -30,7 +32,7 @@ class Stagnation(NamedTuple):
 
     @classmethod
     def blank(cls, dtype: jnp.dtype) -> "Stagnation":
-        return cls(_trees.counter(), *(jnp.zeros((), kind) for kind in (dtype, dtype, dtype, bool)))
+        return cls(trees.counter(), *(jnp.zeros((), kind) for kind in (dtype, dtype, dtype, bool)))
 
     def observe(self, trial: Trial, iteration: jax.Array) -> "Stagnation":
         filled = iteration - self.block_start + 1
@@ -43,4 +45,4 @@ class Stagnation(NamedTuple):
         verdict = flat & (self.block_start > 0)
         closed = Stagnation(iteration + 1, loss, cost, loss, verdict)
         is_full = filled >= jnp.maximum(_FIRST_BLOCK, self.block_start // 2)
-        return _trees.select(is_full, closed, self._replace(loss=loss, cost=cost))
+        return optax.tree.where(is_full, closed, self._replace(loss=loss, cost=cost))

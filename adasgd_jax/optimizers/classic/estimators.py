@@ -6,12 +6,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees, averaging
-from adasgd_jax._trees import Scalar
-from adasgd_jax._validation import require_choice, require_range
-from adasgd_jax.optimizers import observations
-from adasgd_jax.optimizers.observations import Observation, PreviousStep, VarianceObserver
-from adasgd_jax.optimizers.probes import Trial
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar
+from adasgd_jax._core.validation import require_choice, require_range
+from adasgd_jax.optimizers.classic import observations
+from adasgd_jax.optimizers.classic.observations import Observation, PreviousStep, VarianceObserver
+from adasgd_jax.optimizers.classic.probes import Trial
 
 
 class Estimates(NamedTuple):
@@ -70,7 +71,7 @@ def p_ema_estimator(
 
     def init(trial: Trial) -> Estimates:
         zero = jnp.zeros_like(trial.slope)
-        first = _trees.divide(1.0, trial.step_size)
+        first = trees.divide(1.0, trial.step_size)
         if init_curvature == "observed":
             observed = observations.curvature(trial)
             first = jnp.where(observed.valid & (observed.value > 0), observed.value, first)

@@ -7,22 +7,11 @@ from typing import Any
 import jax
 import optax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
-from adasgd_jax._validation import require_count
-from adasgd_jax.optimizers.classic import ClassicState
-from adasgd_jax.optimizers.inspection import find_states
-from adasgd_jax.optimizers.micro_batches import micro_batched
-from adasgd_jax.optimizers.monitoring import MonitorState
-
-
-def full_precision() -> contextlib.AbstractContextManager[Any]:
-    """Keeps GPUs and TPUs from rounding matrix products, unless the user chose a precision."""
-    return jax.default_matmul_precision(jax.default_matmul_precision.value or "highest")
-
-
-def _compares_losses(state: Tree) -> bool:
-    return any(isinstance(s, ClassicState | MonitorState) for s in find_states(state, "report"))
+from adasgd_jax._core.jax_internals import full_precision
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_count
+from adasgd_jax.training.inspection import find_states
+from adasgd_jax.training.micro_batches import micro_batched
 
 
 def make_step(
@@ -83,10 +72,11 @@ def make_step(
         def value_fn(point: Tree) -> jax.Array:
             return over_batch(lambda *inputs: (loss(*inputs), None), point)[0]
 
-        with full_precision() if _compares_losses(state) else contextlib.nullcontext():
+        is_delicate = find_states(state, "compares_losses")
+        with full_precision() if is_delicate else contextlib.nullcontext():
             (value, grad), aux = over_batch(differentiate, params)
             updates, state = optimizer.update(
-                _trees.conjugate(grad), state, params, value=value, grad=grad, value_fn=value_fn
+                optax.tree.conj(grad), state, params, value=value, grad=grad, value_fn=value_fn
             )
         return optax.apply_updates(params, updates), state, (value, aux) if has_aux else value
 

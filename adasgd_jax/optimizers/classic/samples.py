@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
+from adasgd_jax._core import trees
+from adasgd_jax._core.jax_internals import varying_axes
+from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_params, require_same_shapes
 
 RIGHT_CALL = """
     f = lambda p: loss_fn(p, batch)
@@ -32,22 +34,6 @@ class Sample(NamedTuple):
     resolution: float
 
 
-def require_inexact(params: Tree) -> None:
-    """Raises on a leaf that has no gradient."""
-    for path, leaf in jax.tree.leaves_with_path(params):
-        dtype = getattr(leaf, "dtype", type(leaf))
-        if not (dtype in (float, complex) or jnp.issubdtype(dtype, jnp.inexact)):
-            raise TypeError(
-                f"params{jax.tree_util.keystr(path)} has type {dtype}, but only floating-point "
-                "and complex arrays can be trained; keep other leaves outside of params"
-            )
-
-
-def require_params(params: Tree, updates: Tree) -> None:
-    if params is None and updates is not None:
-        raise TypeError(f"update() is missing params. The call is{RIGHT_CALL}")
-
-
 def read_sample(updates: Tree, params: Tree, keywords: Mapping[str, Any]) -> Sample:
     """The sample that `keywords` describe. Keywords that nobody names are ignored."""
     missing = [name for name in ("value", "grad", "value_fn") if name not in keywords]
@@ -57,20 +43,20 @@ def read_sample(updates: Tree, params: Tree, keywords: Mapping[str, Any]) -> Sam
             "current batch. (Flax's TrainState.apply_gradients and optax.chain(MultiSteps(...)) "
             f"drop these keywords.) The call is{RIGHT_CALL}"
         )
-    require_params(params, updates)
+    require_params(params, updates, RIGHT_CALL)
     if not callable(keywords["value_fn"]):
         raise TypeError(f"value_fn must be a function of the parameters. The call is{RIGHT_CALL}")
     _require_whole_tree(params)
-    _require_same_shapes("grad", keywords["grad"], params)
-    _require_same_shapes("updates", updates, params)
+    for name, tree in {"grad": keywords["grad"], "updates": updates}.items():
+        require_same_shapes(name, tree, params, f"The call is{RIGHT_CALL}")
 
-    dtype = _trees.scalar_dtype(params)
+    dtype = trees.scalar_dtype(params)
     value = _loss_of("value", keywords["value"])
     value_fn = _bind_keywords(keywords["value_fn"], keywords)
 
     def loss(point: Tree) -> jax.Array:
         result = _loss_of("value_fn(params)", value_fn(point))
-        if _varying_axes(result) - _varying_axes(value):
+        if varying_axes(result) - varying_axes(value):
             raise ValueError(
                 "value is averaged over devices but value_fn is not, so each device would find "
                 "its own step size; apply jax.lax.pmean inside the loss function"
@@ -78,14 +64,8 @@ def read_sample(updates: Tree, params: Tree, keywords: Mapping[str, Any]) -> Sam
         return result.astype(dtype)
 
     resolution = max(float(jnp.finfo(kind).eps) for kind in (value.dtype, dtype))
-    grad = _trees.conjugate(keywords["grad"])
+    grad = optax.tree.conj(keywords["grad"])
     return Sample(params, value.astype(dtype), grad, loss, resolution)
-
-
-def _varying_axes(value: jax.Array) -> frozenset[Any]:
-    """The `shard_map` axes along which `value` differs. JAX 0.10 moved this attribute."""
-    kind = jax.typeof(value)
-    return kind.manual_axis_type.varying if hasattr(kind, "manual_axis_type") else kind.vma
 
 
 def _loss_of(name: str, result: Any) -> jax.Array:
@@ -121,19 +101,3 @@ def _require_whole_tree(params: Tree) -> None:
             "this optimizer must see all parameters, so it cannot run inside optax.masked or "
             "optax.partition. To hold some fixed, use optax.chain(optax.freeze(mask), tx)"
         )
-
-
-def _require_same_shapes(name: str, tree: Tree, params: Tree) -> None:
-    structure: Any = jax.tree.structure(tree)
-    if structure != jax.tree.structure(params):
-        raise ValueError(
-            f"{name} has the structure {structure}, but params has "
-            f"{jax.tree.structure(params)}. The call is{RIGHT_CALL}"
-        )
-    leaves = zip(jax.tree.leaves_with_path(tree), jax.tree.leaves(params), strict=True)
-    for (path, leaf), expected in leaves:
-        if jnp.shape(leaf) != jnp.shape(expected):
-            raise ValueError(
-                f"{name}{jax.tree_util.keystr(path)} has shape {jnp.shape(leaf)}, but the "
-                f"parameter has {jnp.shape(expected)}. The call is{RIGHT_CALL}"
-            )

@@ -1,6 +1,7 @@
 """Reads optimizer states, through any wrapper.
 
 A state takes part by being a NamedTuple with `report()`, `faults()` or `evaluated(params)`.
+One with `compares_losses()` gets matrix products in full precision from `make_step`.
 """
 
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
+from adasgd_jax._core import trees
+from adasgd_jax._core.jax_internals import is_traced
+from adasgd_jax._core.trees import Tree
 
 
 class UntrustedRunError(RuntimeError):
@@ -46,7 +48,7 @@ def eval_params(state: Tree, params: Tree) -> Tree:
     # One run's state always holds a scalar.
     if all(map(np.ndim, jax.tree.leaves(averages[-1]))):
         return jax.vmap(eval_params)(averages[-1], params)
-    return _trees.cast_like(averages[-1].evaluated(params), params)
+    return trees.cast_like(averages[-1].evaluated(params), params)
 
 
 def diagnostics(state: Tree) -> dict[str, jax.Array]:
@@ -65,7 +67,7 @@ def check(state: Tree) -> None:
 
     Call it outside `jit`. For states stacked by `vmap` it names the runs at fault.
     """
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(state)):
+    if any(map(is_traced, jax.tree.leaves(state))):
         raise TypeError("check reads values, so call it outside jit; diagnostics works inside")
     reasons = []
     for found in find_states(state, "faults"):

@@ -11,6 +11,9 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
+
+from adasgd_jax._core.jax_internals import is_on_a_mesh
 
 Tree: TypeAlias = Any
 Scalar: TypeAlias = float | jax.Array
@@ -94,9 +97,9 @@ def _reduce(combine: Any, tree: Tree) -> jax.Array:
     """All entries of a real `tree`, and zero, combined by a ufunc."""
     dtype, groups = scalar_dtype(tree), collections.defaultdict(list)
     for number, leaf in enumerate(jax.tree.leaves(tree)):
-        kind = jax.typeof(leaf)
         # On a mesh, leaves of one type may still be sharded differently.
-        groups[kind if leaf.size <= _SMALL and kind.sharding.mesh.empty else number].append(leaf)
+        is_bundled = leaf.size <= _SMALL and not is_on_a_mesh(leaf)
+        groups[jax.typeof(leaf) if is_bundled else number].append(leaf)
     bundles = (g[i : i + _BUNDLE] for g in groups.values() for i in range(0, len(g), _BUNDLE))
     parts = [
         _cast(combine.reduce(functools.reduce(combine, bundle), None, initial=0), dtype)
@@ -118,15 +121,7 @@ def total(tree: Tree) -> jax.Array:
 
 def inner(tree: Tree, other: Tree) -> jax.Array:
     """The real inner product Re Σ conj(a)·b."""
-    return total(multiply(conjugate(tree), other))
-
-
-def conjugate(tree: Tree) -> Tree:
-    return jax.tree.map(lambda leaf: jnp.conj(leaf) if jnp.iscomplexobj(leaf) else leaf, tree)
-
-
-def select(condition: Any, if_true: Tree, if_false: Tree) -> Tree:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+    return total(multiply(optax.tree.conj(tree), other))
 
 
 def zero_unless(condition: Any, tree: Tree) -> Tree:
@@ -154,7 +149,7 @@ def root(square: jax.Array) -> jax.Array:
 
 def increment(count: jax.Array, condition: Any = True) -> jax.Array:
     """Counts an event, and stays at the largest int32 in place of overflowing."""
-    return jnp.where(condition & (count < jnp.iinfo(count.dtype).max), count + 1, count)
+    return jnp.where(condition, optax.safe_increment(count), count)
 
 
 def counter() -> jax.Array:

@@ -3,8 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees, random
-from adasgd_jax._trees import Tree
+from adasgd_jax import random
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
 
 
 def without_loss(updates: Tree, params: Tree, count: jax.Array) -> Tree:
@@ -18,12 +19,12 @@ def without_loss(updates: Tree, params: Tree, count: jax.Array) -> Tree:
         key = jax.random.fold_in(jax.random.key(number, impl="threefry2x32"), count)
         noise = random.symmetric_uniform(key, update.shape, update.dtype)
         exponent = jnp.floor(
-            jnp.log2(jnp.maximum(jnp.abs(_trees.widen(param)), float(precision.tiny)))
+            jnp.log2(jnp.maximum(jnp.abs(trees.widen(param)), float(precision.tiny)))
         )
         half_gap = jax.lax.stop_gradient(float(precision.eps) / 2 * 2**exponent)
         return jnp.where(update == 0, update, update + half_gap * noise)
 
     pairs = enumerate(zip(leaves, jax.tree.leaves(params), strict=True))
-    return _trees.cast_like(
+    return trees.cast_like(
         jax.tree.unflatten(structure, [dithered(n, *pair) for n, pair in pairs]), params
     )

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 
-from adasgd_jax import _trees, averaging
-from adasgd_jax._trees import Scalar
-from adasgd_jax._validation import require_range
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Scalar
+from adasgd_jax._core.validation import require_range
 from adasgd_jax.averaging import Averager, AverageState
-from adasgd_jax.optimizers.estimators import Estimates
+from adasgd_jax.optimizers.classic.estimators import Estimates
 
 
 class StepRule(NamedTuple):
@@ -22,12 +24,12 @@ class StepRule(NamedTuple):
 
 def signal_share(estimates: Estimates) -> jax.Array:
     """1 − σ̂²/ĝ: the part of the gradient's square that is not noise. It is not clipped."""
-    return 1 - _trees.divide(estimates.variance, estimates.second_moment)
+    return 1 - trees.divide(estimates.variance, estimates.second_moment)
 
 
 def suggested_step(estimates: Estimates) -> jax.Array:
     """(4.9), with the signal share clipped to [0, 1]. Zero unless L̂ is positive."""
-    return _trees.divide(jnp.clip(signal_share(estimates), 0, 1), estimates.curvature)
+    return trees.divide(jnp.clip(signal_share(estimates), 0, 1), estimates.curvature)
 
 
 def smoothed_rule(smoothing: Scalar | Averager = 0.99, n_init: int = 50) -> StepRule:
@@ -41,6 +43,6 @@ def smoothed_rule(smoothing: Scalar | Averager = 0.99, n_init: int = 50) -> Step
     def update(state: AverageState, estimates: Estimates, n: jax.Array) -> AverageState:
         smoothed = smoother.update(state, suggested_step(estimates))
         ready = (n > jnp.asarray(n_init, n.dtype)) & (estimates.curvature > 0)
-        return _trees.select(ready & jnp.isfinite(smoothed.value), smoothed, state)
+        return optax.tree.where(ready & jnp.isfinite(smoothed.value), smoothed, state)
 
     return StepRule(smoother.init, update)

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import _trees
-from adasgd_jax._trees import Tree
+from adasgd_jax._core import trees
+from adasgd_jax._core.trees import Tree
 
 
 def _cut(args: dict[int, Tree], parts: int) -> tuple[dict[int, Tree], int]:
@@ -27,7 +27,7 @@ def _cut(args: dict[int, Tree], parts: int) -> tuple[dict[int, Tree], int]:
             return leaf.reshape(-1, parts, *leaf.shape[1:]).swapaxes(0, 1)
         return (
             jax.random.split(leaf, parts)
-            if _trees.is_key(leaf)
+            if trees.is_key(leaf)
             else jnp.broadcast_to(leaf, (parts,))
         )
 
@@ -63,10 +63,10 @@ def micro_batched(
         @jax.checkpoint
         def accumulate(total: Tree, part: dict[int, Tree]) -> tuple[Tree, Tree]:
             means, aux = fn(params, *(part.get(i, arg) for i, arg in enumerate(args)))
-            return _trees.add_scaled(total, 1 / parts, means), aux
+            return trees.add_scaled(total, 1 / parts, means), aux
 
-        means, aux = jax.lax.scan(accumulate, _trees.wide_zeros(whole_means), batches)
+        means, aux = jax.lax.scan(accumulate, trees.wide_zeros(whole_means), batches)
         aux = jax.tree.map(functools.partial(_join, size=size), aux, whole_aux)
-        return _trees.cast_like(means, whole_means), aux
+        return trees.cast_like(means, whole_means), aux
 
     return over_parts

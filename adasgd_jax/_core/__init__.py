@@ -1,0 +1,1 @@
+"""Tree arithmetic, control flow, rounding and validation. It imports nothing else from here."""

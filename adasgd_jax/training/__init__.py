@@ -1,0 +1,1 @@
+"""What surrounds an optimizer: the training step, and reading or restoring a state."""
