@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Any
 from adasgd_jax.averaging.iterates import average_iterates
 from adasgd_jax.optimizers.classic import adasgd_classic, monitor, scale_by_adasgd_classic
 from adasgd_jax.optimizers.default import adasgd
-from adasgd_jax.training.inspection import UntrustedRunError, check, diagnostics, eval_params
+from adasgd_jax.training.inspection import (
+    UntrustedRunError,
+    UntrustedRunWarning,
+    check,
+    diagnostics,
+    eval_params,
+)
 from adasgd_jax.training.model_state import refresh_statistics
+from adasgd_jax.training.restoring import restore_state
 from adasgd_jax.training.step import make_step
 
 if TYPE_CHECKING:
@@ -17,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "SweepResult",
     "UntrustedRunError",
+    "UntrustedRunWarning",
     "adasgd",
     "adasgd_classic",
     "analysis",
@@ -32,6 +40,7 @@ __all__ = [
     "problems",
     "random",
     "refresh_statistics",
+    "restore_state",
     "scale_by_adasgd_classic",
     "sweep",
     "theory",

@@ -8,6 +8,13 @@ settings.register_profile("quick", max_examples=10, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    """Nearly all time is compilation. The workers and later runs share what has been compiled."""
+    if hasattr(config, "cache"):
+        jax.config.update("jax_compilation_cache_dir", str(config.cache.mkdir("xla")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):

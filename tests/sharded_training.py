@@ -14,8 +14,11 @@ import adasgd_jax as ag
 
 jax.config.update("jax_enable_x64", True)
 generator = np.random.default_rng(0)
-ROWS = generator.standard_normal((120, 16, 6))
-TARGETS = ROWS @ generator.standard_normal((6, 8)) + 0.1 * generator.standard_normal((120, 16, 8))
+# More than 2,048 parameters, since `adasgd` gathers a smaller model to whiten it.
+ROWS = generator.standard_normal((120, 16, 40))
+TARGETS = ROWS @ generator.standard_normal((40, 56)) + 0.1 * generator.standard_normal(
+    (120, 16, 56)
+)
 
 
 def loss(weights, rows, targets):
@@ -23,19 +26,20 @@ def loss(weights, rows, targets):
 
 
 def train(tx, step, place=lambda x, role: x):
-    weights = place(jnp.zeros((6, 8)), "weights")
+    weights = place(jnp.zeros((40, 56)), "weights")
     state = tx.init(weights)
     for rows, targets in zip(ROWS, TARGETS, strict=True):
         inputs = (weights, state, place(rows, "rows"), place(targets, "targets"))
         weights, state, _ = jax.block_until_ready(step(*inputs))
     text = step.lower(*inputs).compile().as_text()
     assert not re.search("all-gather|all-to-all", text)
-    for buffer in (leaf for leaf in jax.tree.leaves(state) if leaf.ndim):
+    for buffer in (leaf for leaf in jax.tree.leaves(state) if leaf.shape == weights.shape):
         assert buffer.sharding.is_equivalent_to(weights.sharding, 2)
     return np.asarray(ag.eval_params(state, weights))
 
 
-for tx in (ag.adasgd(), ag.adasgd_classic()):
+CLASSIC = ag.adasgd_classic()
+for tx in (ag.adasgd(), CLASSIC):
     wanted = train(tx, jax.jit(ag.make_step(loss, tx)))
     by_rows = {"weights": P(), "rows": P("devices"), "targets": P("devices")}
     by_columns = {"weights": P(None, "devices"), "rows": P(), "targets": P(None, "devices")}
@@ -75,20 +79,37 @@ for tx in (ag.adasgd(), ag.adasgd_classic()):
     found = train(tx, jax.jit(ag.make_step(inner, tx)), place)
     np.testing.assert_allclose(found, wanted, rtol=1e-10, atol=1e-12)
 
-    def forgetful(weights, state, rows, targets, tx=tx):
-        value, grad = jax.value_and_grad(loss)(weights, rows, targets)
-        value = jax.lax.pmean(value, "devices")
-        return tx.update(
-            grad, state, weights, value=value, grad=grad, value_fn=lambda w: loss(w, rows, targets)
-        )
 
-    with pytest.raises(ValueError, match="pmean"):
-        train(tx, jax.jit(mapped(forgetful)))
+def forgetful(weights, state, rows, targets):
+    value, grad = jax.value_and_grad(loss)(weights, rows, targets)
+    value = jax.lax.pmean(value, "devices")
+    return CLASSIC.update(
+        grad, state, weights, value=value, grad=grad, value_fn=lambda w: loss(w, rows, targets)
+    )
+
+
+with pytest.raises(ValueError, match="pmean"):
+    train(CLASSIC, jax.jit(mapped(forgetful)))
+
+for tx, shape in [(ag.adasgd(), (4, 56)), (ag.adasgd(preconditioner="matrix"), (40, 56))]:
+    step = jax.jit(ag.make_step(loss, tx))
+
+    def fit(weights, tx=tx, step=step):
+        state = tx.init(weights)
+        for rows, targets in zip(ROWS[..., : len(weights)], TARGETS, strict=True):
+            weights, state, _ = jax.block_until_ready(step(weights, state, rows, targets))
+        return np.asarray(ag.eval_params(state, weights))
+
+    wanted = fit(jnp.zeros(shape))
+    for kind in (AxisType.Auto, AxisType.Explicit):
+        with jax.set_mesh(jax.make_mesh((4,), ("devices",), (kind,))):
+            found = fit(jax.device_put(np.zeros(shape), P(None, "devices")))
+        np.testing.assert_allclose(found, wanted, rtol=1e-8, atol=1e-10)
 
 for kind in (AxisType.Auto, AxisType.Explicit):
     tx = optax.sgd(0.1)
     step = jax.jit(ag.make_step(lambda w, x, y: (loss(w, x, y), x.T), tx, True, micro_batches=2))
-    inputs = (np.zeros((6, 8)), tx.init(np.zeros((6, 8))), ROWS[0], TARGETS[0])
+    inputs = (np.zeros((40, 56)), tx.init(np.zeros((40, 56))), ROWS[0], TARGETS[0])
     wanted = step(*inputs)[0]
     with jax.set_mesh(jax.make_mesh((4,), ("devices",), (kind,))):
         inputs = jax.device_put(inputs, (P(), P(), P("devices"), P("devices")))

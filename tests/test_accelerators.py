@@ -46,5 +46,5 @@ def test_step_lowers(make, platform):
     if make is ag.adasgd_classic:
         assert_stays_on_the_device_in_full_precision(text)
     else:
-        # A difference of gradients is large, so the model keeps the platform's fast products.
-        assert not re.search("callback|HIGHEST", text)
+        # It compares no losses, so the model keeps the platform's fast products.
+        assert not re.search(r"callback|dot_general.*HIGHEST.*tensor<3x3x", text)

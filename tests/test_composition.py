@@ -7,7 +7,7 @@ import numpy as np
 import optax
 import pytest
 from flax.training.train_state import TrainState
-from regression import TRUTH, batches, both, error, loss, train
+from regression import TRUTH, adasgd, batches, both, error, joined_loss, train
 
 import adasgd_jax as ag
 
@@ -18,7 +18,7 @@ WRAPPERS = {
     "adam": lambda make: optax.chain(optax.scale_by_adam(), make()),
     "momentum": lambda make: optax.chain(optax.trace(0.9), make()),
     "apply_if_finite": lambda make: optax.apply_if_finite(make(), 5),
-    "inject_hyperparams": lambda make: optax.inject_hyperparams(make)(),
+    "inject_hyperparams": lambda make: optax.inject_hyperparams(make.__wrapped__)(),
     "named_chain": lambda make: optax.named_chain(("clip", optax.clip(10.0)), ("own", make())),
     "MultiSteps": lambda make: optax.MultiSteps(make(), 4),
     "smaller": lambda make: optax.chain(make(), optax.scale(0.1)),
@@ -56,7 +56,7 @@ def test_weight_decay_in_the_chain_leaves_the_minimum_of_the_loss():
 def test_frozen_parameters_stay_exactly(make):
     tx = optax.chain(optax.freeze([True, False]), make())
     start = [jnp.asarray(TRUTH[:2]) + 1e-3, jnp.zeros(2)]
-    params, _, path = train(tx, start=start, loss=lambda w, batch: loss(jnp.concatenate(w), batch))
+    params, _, path = train(tx, start=start, loss=joined_loss)
     np.testing.assert_array_equal([params[0], path[0][-1]], [start[0]] * 2)
     assert error(path[1][-1], TRUTH[2:]) < 0.03
 
@@ -65,7 +65,7 @@ def test_frozen_parameters_stay_exactly(make):
 def test_the_caller_may_clip_the_parameters(make):
     _, state, path = train(make(), batches(4000), edit=lambda w: jnp.clip(w, -1.5, 1.5))
     assert np.abs(path).max() <= 1.5
-    assert error(path[-1], np.clip(TRUTH, -1.5, 1.5)) < (0.05 if make is ag.adasgd else 0.3)
+    assert error(path[-1], np.clip(TRUTH, -1.5, 1.5)) < (0.05 if make is adasgd else 0.3)
     ag.check(state)
 
 
@@ -121,9 +121,7 @@ def test_the_caller_may_load_other_weights(make):
 @pytest.mark.parametrize("dtypes", [("bfloat16",) * 2, ("float16", "float32")], ids=str)
 def test_half_precision(make, dtypes):
     start = [jnp.zeros(2, dtype) for dtype in dtypes]
-    params, state, path = train(
-        make(), start=start, loss=lambda w, batch: loss(jnp.concatenate(w), batch)
-    )
+    params, state, path = train(make(), start=start, loss=joined_loss)
     assert [str(leaf.dtype) for leaf in params] == list(dtypes)
     assert error(jnp.concatenate(path, axis=1)[-1]) < 0.04
     ag.check(state)
@@ -150,12 +148,32 @@ def test_micro_batches_join_aux_split_keys_and_share_arguments():
         return jnp.mean((rows - w - shift[0]) ** 2), (rows.mean(), 2 * rows, jax.random.bits(key))
 
     tx, rows, arguments = optax.sgd(0.5), jnp.arange(6.0), {"micro_batches": 3, "has_aux": True}
+    arguments["reduce_aux"] = ("mean", None, None)
     inputs = (0.0, tx.init(0.0), jnp.ones(5), rows, jax.random.key(0))
     w, _, (_, aux) = ag.make_step(loss_and_aux, tx, shared_args=[0], **arguments)(*inputs)
     chex.assert_trees_all_close((w, aux[0], aux[1]), (1.5, 2.5, 2 * rows))
     assert len(set(aux[2].tolist())) == 3
     with pytest.raises(ValueError, match="shared_args"):
         ag.make_step(loss_and_aux, tx, **arguments)(*inputs)
+
+
+def test_micro_batches_reduce_aux_as_the_caller_says():
+    def loss_and_aux(w, x):
+        return w * x.mean(), {"sum": x.sum(), "mean": x.mean(), "max": x.max(), "min": x.min()}
+
+    tx, rows = optax.sgd(0.1), jnp.arange(8.0)
+
+    def reduced(how):
+        step = ag.make_step(loss_and_aux, tx, True, micro_batches=4, reduce_aux=how)
+        return step(0.0, tx.init(0.0), rows)[2][1]
+
+    whole = loss_and_aux(0.0, rows)[1]
+    assert reduced({name: name for name in whole}) == whole
+    assert reduced("stack")["sum"].tolist() == [4, 6, 8, 10]
+    with pytest.raises(ValueError, match="a mean or a sum"):
+        reduced(None)
+    with pytest.raises(ValueError, match="unknown reduce_aux 'median'"):
+        reduced("median")
 
 
 def test_micro_batches_join_aux_along_its_batch_axis_or_refuse():
@@ -193,20 +211,6 @@ def test_vmap_over_models_data_and_hyperparameters(make, name, values, x64):
     data = [jax.tree.map(lambda x: x.astype(float), batches(150, seed=seed)) for seed in (1, 2)]
     together = jax.vmap(run)(jnp.array(values), starts, jax.tree.map(lambda *x: np.stack(x), *data))
     np.testing.assert_allclose(together[1], run(values[1], starts[1], data[1]), rtol=1e-9)
-
-
-def test_probes_stay_rare_under_vmap_with_skipped_batches():
-    calls = []
-
-    def counted(weights, batch):
-        jax.debug.callback(lambda: calls.append(1))
-        return batch[2] * loss(weights, batch)
-
-    factors = (np.random.default_rng(0).random((3, 1000)) < 0.9).astype("float32")
-    factors[:, 0] = 1
-    jax.vmap(lambda f: train(ag.adasgd(), (*batches(1000), f), loss=counted)[0])(factors)
-    jax.effects_barrier()
-    assert 1050 < len(calls) < 1130
 
 
 @both

@@ -32,7 +32,6 @@ class Bowl:
 
 
 PROBING = {
-    "adasgd": ag.adasgd(),
     "classic": ag.adasgd_classic(),
     "scale_by_classic": optax.chain(
         optax.scale(-1.0), ag.scale_by_adasgd_classic(smoothing=ag.averaging.window(3))
@@ -40,7 +39,10 @@ PROBING = {
     "monitor": optax.chain(optax.scale(-0.1), ag.monitor()),
 }
 EVERY = PROBING | {
-    "adasgd_with_options": ag.adasgd(weight_decay=0.1, projection=lambda x: x),
+    "adasgd": ag.adasgd(),
+    "adasgd_with_options": ag.adasgd(
+        weight_decay=0.1, l2=0.1, max_step=0.5, projection=lambda x: x
+    ),
     "average_iterates": optax.chain(optax.scale(-0.1), ag.average_iterates()),
     "constant": ag.baselines.constant(0.1),
     "robbins_monro": ag.baselines.robbins_monro(0.1),
@@ -138,8 +140,9 @@ class VariantsTest(chex.TestCase):
             chex.assert_trees_all_close(found, update(tx, params, state)[0], rtol=1e-5)
 
 
-@probing
-def test_outside_jit_nothing_compiles_again(tx):
+@pytest.mark.parametrize("name", ["adasgd", *PROBING])
+def test_outside_jit_nothing_compiles_again(name):
+    tx = EVERY[name]
     params = jnp.arange(3.0)
     state = tx.init(params)
     for number in range(24):
@@ -178,6 +181,7 @@ def test_no_nan_from_finite_input(tx):
     run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["adasgd", "classic"])
 @given(
     shapes=st.lists(st.sampled_from([(), (1,), (3,), (2, 1, 2)]), min_size=1, max_size=2),
@@ -185,7 +189,7 @@ def test_no_nan_from_finite_input(tx):
     scale=st.sampled_from([0.1, 1e4, 1e12]),
 )
 def test_any_tree_dtype_and_scale_converges(name, shapes, dtype, scale):
-    tx, params = PROBING[name], [{"x": jnp.zeros(shape, dtype)} for shape in shapes]
+    tx, params = EVERY[name], [{"x": jnp.zeros(shape, dtype)} for shape in shapes]
     step = ag.make_step(lambda x: Bowl.objective(x, scale), tx)
     params, state = jax.lax.fori_loop(0, 600, lambda _, c: step(*c)[:2], (params, tx.init(params)))
     assert Bowl.objective(ag.eval_params(state, params)) < 2e-3
@@ -244,6 +248,14 @@ def test_masking_points_to_freeze(tx):
     ("call", "message"),
     [
         (lambda: ag.adasgd(weight_decay=-1.0), "weight_decay must lie in"),
+        (lambda: ag.adasgd(1e-3), "takes no learning rate"),
+        (lambda: ag.adasgd(learning_rate=optax.constant_schedule(1.0)), "max_step="),
+        (lambda: ag.adasgd(l2=jnp.ones(2)), "l2 must be one number"),
+        (lambda: ag.adasgd(max_step=-1.0), "max_step must lie in"),
+        (lambda: ag.adasgd(preconditioner="full"), "unknown preconditioner 'full'"),
+        (lambda: ag.adasgd(preconditioner="matrix", projection=abs), "would move the solution"),
+        (lambda: ag.adasgd().update(1.0, ag.adasgd().init(1.0)), "missing params"),
+        (lambda: ag.eval_params(1.0, ag.adasgd().init(1.0)), "the state comes first"),
         (lambda: ag.adasgd(projection=optax.projections.projection_box), "functools.partial"),
         (lambda: ag.adasgd().init({"count": jnp.arange(2)}), r"params\['count'\] has type int32"),
         (lambda: ag.adasgd_classic(variance="other"), "unknown variance 'other'"),

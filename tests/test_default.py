@@ -1,21 +1,38 @@
-"""What `adasgd()` promises: the statistical limit, linear rates, invariances and its options."""
-
-import functools
+"""What `adasgd()` promises: the statistical limit, linear rates and invariances."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
-import scipy.optimize
-from regression import TRUTH, batches, error, loss, train
+import reference_default
+from flax.training.dynamic_scale import DynamicScale
+from regression import TRUTH, adasgd, batches, error, loss, train
 
 import adasgd_jax as ag
+from adasgd_jax.optimizers.default.rounding import stochastic_round
 from experiments.optimizers import nonconvex
 
-TX = ag.adasgd()
+TX = adasgd()
 
 
+@pytest.mark.parametrize("sizes", [(6, 2), (290, 10)], ids=["coordinates", "arrays"])
+def test_agrees_with_the_manuals_rule_step_for_step(sizes, x64):
+    generator, count = np.random.default_rng(0), sum(sizes)
+    start = np.r_[generator.standard_normal(sizes[0]), np.zeros(sizes[1])]
+    curvatures, targets = np.geomspace(0.1, 10, count), 3 + generator.standard_normal((400, count))
+
+    def bowl(parts, target):
+        return jnp.sum(curvatures * (jnp.concatenate(parts) - target) ** 2) / 2
+
+    tx = ag.adasgd(preconditioner="diagonal")
+    params, _, path = train(tx, targets, np.split(start, sizes[:1]), bowl)
+    steps = reference_default.run(lambda x, n: curvatures * (x - targets[n]), start, sizes, 400)
+    iterates, averages = zip(*steps, strict=True)
+    np.testing.assert_allclose(np.hstack(path), averages, rtol=1e-8)
+    np.testing.assert_allclose(np.hstack(params), iterates[-1], rtol=1e-8)
+
+
+@pytest.mark.slow
 def test_nears_the_statistical_limit(x64):
     problem, steps = ag.problems.quadratic(dim=20), 30_000
     limit = np.trace(np.linalg.solve(problem.hessian, problem.noise_covariance)) / (2 * steps)
@@ -60,7 +77,6 @@ def test_finds_a_minimizer_of_any_size(size):
     assert error(train(TX, (rows, size * targets))[2][-1] / size) < 0.01
 
 
-@jax.jit
 def resumed(data, params, state):
     return train(TX, data, params, state=state)
 
@@ -100,7 +116,6 @@ def test_a_learned_policy_survives_its_rare_gradients():
     result = ag.sweep(nonconvex.bandit(), TX, seeds=32, steps=3000, record=[], eval_fn=readout)
     regret = result.metrics["error:average"][:, -1]
     assert (regret > 0.02).mean() < 0.15
-    assert not result.metrics["mismatched"].any()
 
 
 def readout(state, params):
@@ -123,71 +138,45 @@ def test_steps_back_into_the_domain():
     ag.check(state)
 
 
-@pytest.mark.parametrize("mask", [[True, False], lambda params: [True, False]])
-def test_weight_decay_is_ridge_regression(mask):
-    tx, start = ag.adasgd(weight_decay=0.5, mask=mask), [jnp.zeros(2), jnp.zeros(2)]
-    path = train(tx, batches(8000), start, lambda w, batch: loss(jnp.concatenate(w), batch))[2]
-    assert error(jnp.concatenate(path, axis=1)[-1], TRUTH / [1.5, 1.5, 1, 1]) < 0.01
+def test_a_run_does_not_depend_on_its_company_in_a_vmap():
+    problem = ag.problems.quadratic()
+
+    def run(key):
+        step = ag.make_step(problem.loss, TX)
+        keys, start = jax.random.split(key, 5000), problem.init(key)
+        (params, state), _ = jax.lax.scan(
+            lambda carry, key: (step(*carry, problem.sample(key))[:2], None),
+            (start, TX.init(start)),
+            keys,
+        )
+        return problem.suboptimality(ag.eval_params(state, params))
+
+    keys = jax.random.split(jax.random.key(0), 16)
+    np.testing.assert_allclose(jax.vmap(run)(keys)[:2], jax.vmap(run)(keys[:2]), rtol=0.02)
 
 
-def soft_threshold(params, step_size):
-    return jnp.sign(params) * jax.nn.relu(jnp.abs(params) - 0.8 * step_size)
+def test_float16_with_a_dynamic_loss_scale():
+    """The loss is so small that its unscaled gradient underflows."""
+
+    def tiny(w, x):
+        y = (x.astype("float16") @ w.astype("float16")).astype("float32")
+        return jnp.sum((y - 0.02 * x.sum(1)) ** 2) / 2**24
+
+    def body(carry, x):
+        w, state, scale = carry
+        scale, _, _, grad = scale.value_and_grad(tiny)(w, x)
+        updates, state = TX.update(grad, state, w)
+        return (w + updates, state, scale), None
+
+    start = jnp.zeros(4), TX.init(TRUTH), DynamicScale(scale=2.0**16, growth_interval=10)
+    (w, state, _), _ = jax.lax.scan(body, start, batches(500)[0])
+    np.testing.assert_allclose(ag.eval_params(state, w), 0.02, rtol=0.01)
+    assert ag.diagnostics(state)["skipped"] > 0
 
 
-SCALES = np.array([1.0, 3.0, 1.0, 0.5], "float32")
-
-
-def solved(**constraints):
-    def objective(w):
-        return np.sum((SCALES * (w - TRUTH)) ** 2) / 2
-
-    return scipy.optimize.minimize(
-        objective, np.zeros(4), method="SLSQP", tol=1e-12, **constraints
-    ).x
-
-
-@pytest.mark.parametrize(
-    ("projection", "wanted"),
-    [
-        (optax.projections.projection_non_negative, np.maximum(TRUTH, 0)),
-        (functools.partial(optax.projections.projection_box, lower=-1, upper=2), TRUTH.clip(-1, 2)),
-        (
-            optax.projections.projection_l2_ball,
-            solved(constraints={"type": "ineq", "fun": lambda w: 1 - w @ w}),
-        ),
-        (
-            optax.projections.projection_simplex,
-            solved(constraints={"type": "eq", "fun": lambda w: 1 - w.sum()}, bounds=[(0, 1)] * 4),
-        ),
-        (soft_threshold, soft_threshold(TRUTH, 1 / SCALES**2)),
-    ],
-    ids=["non-negative", "box", "ball", "simplex", "proximal"],
-)
-def test_projection_finds_the_constrained_minimizer(projection, wanted):
-    rows = batches(10_000)[0] * SCALES
-    _, state, path = train(
-        ag.adasgd(projection=projection), (rows, rows @ TRUTH), jnp.full(4, -3.0)
-    )
-    assert error(path[-1], wanted) < 0.03
-    if projection is not soft_threshold:
-        np.testing.assert_allclose(jax.vmap(projection)(path), path, atol=1e-4)
-    ag.check(state)
-
-
-@pytest.mark.parametrize(
-    ("projection", "wanted"), [(optax.projections.projection_l2_ball, 0.5), (soft_threshold, 2.2)]
-)
-def test_projection_acts_on_a_start_without_a_gradient(projection, wanted):
-    tx, start = ag.adasgd(projection=projection), jnp.full(4, 3.0)
-    path = train(tx, jnp.zeros(1000), start, lambda w, _: jnp.sum((w - 3) ** 2) / 2)[2]
-    assert error(path[-1], wanted) < 1e-3
-
-
-def test_weight_decay_spares_frozen_parameters():
-    tx, start = (
-        optax.chain(optax.freeze([True, False]), ag.adasgd(weight_decay=0.1)),
-        [jnp.ones(2)] * 2,
-    )
-    params, _, _ = train(tx, batches(300), start, lambda w, batch: loss(jnp.concatenate(w), batch))
-    np.testing.assert_array_equal(params[0], 1)
-    assert params[1][1] > 2
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize(("start", "update"), [(1, 1e-4), (1, -1e-4), (-2, 3e-4), (0.75, 1e-4)])
+def test_stochastic_rounding_has_no_bias(dtype, start, update):
+    params = jnp.full(2**20, start, dtype)
+    moved = params + stochastic_round(jnp.full(2**20, update), params, jnp.int32(7))
+    assert np.mean(np.asarray(moved, float) - start) == pytest.approx(update, rel=0.04)

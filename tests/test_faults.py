@@ -6,11 +6,19 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from regression import TRUTH, batches, both, error, loss, train
+from regression import TRUTH, adasgd, batches, both, classic, error, loss, train
 
 import adasgd_jax as ag
 
 STEPS = 3000
+
+
+def alarms(state):
+    try:
+        ag.check(state)
+    except ag.UntrustedRunError as raised:
+        return raised.codes
+    return ()
 
 
 def spoiled(weights, batch):
@@ -39,7 +47,7 @@ def run(request):
             targets[where] *= target
             (params, state), finite = scan((rows, targets, factors, fences))
             assert finite.all()
-            errors.append(error(ag.eval_params(state, params)))
+            errors.append(error(jax.jit(ag.eval_params)(state, params)))
         return np.mean(errors), state
 
     run.is_default = request.param is ag.adasgd
@@ -58,7 +66,7 @@ def test_bad_batches_are_skipped_and_counted(run, factor, where):
 @pytest.mark.parametrize("where", [slice(0, 300), slice(1, 301), slice(500, 800)], ids=str)
 def test_recovers_from_probes_that_leave_the_domain(run, where):
     found, state = run(where, fence=True)
-    assert_good_or_reported(run, found, state)
+    assert_outcome(run, found, state, ("unresolved", "collapsed") if where.start == 0 else ())
     if not run.is_default:
         counts, clean = ag.diagnostics(state), ag.diagnostics(run()[1])
         assert counts["rejected"] + counts["skipped"] > clean["rejected"] + clean["skipped"]
@@ -68,7 +76,7 @@ def test_recovers_from_probes_that_leave_the_domain(run, where):
 @pytest.mark.parametrize("at", [0, 1, 5, 500, 2900])
 def test_one_huge_batch(run, outlier, at):
     found, state = run(slice(at, at + 1), **outlier)
-    assert_good_or_reported(run, found, state)
+    assert_outcome(run, found, state, ("surge",) if at == 2900 and "target" in outlier else ())
     assert not run.is_default or ag.diagnostics(state)["clipped"] >= 1
 
 
@@ -92,33 +100,38 @@ def test_a_small_second_sample_makes_no_outlier_of_the_first():
     ag.check(train(ag.adasgd_classic(), batches(3000, size=1, seed=2))[1])
 
 
-def assert_good_or_reported(run, found, state):
+def assert_outcome(run, found, state, classic_codes):
+    """`adasgd` loses nothing. The classic method converges, or fails and says why."""
     if run.is_default:
         assert found < 1.5 * run()[0]
-    elif found > 0.05:
-        with pytest.raises(ag.UntrustedRunError, match="stalled"):
-            ag.check(state)
-
-
-@pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1, 1e8), (1e12, 0), (1, -5)])
-def test_classic_converges_or_reports_a_stall(scale, offset):
-    _, state, path = train(ag.adasgd_classic(), loss=lambda *args: scale * loss(*args) + offset)
-    chex.assert_tree_all_finite(state)
-    if error(path[-1]) < 0.05:
-        assert offset == 1e8 or ag.check(state) is None
     else:
-        with pytest.raises(ag.UntrustedRunError, match="stalled"):
-            ag.check(state)
+        assert alarms(state) == classic_codes
+        assert (found > 0.05) == bool(classic_codes)
 
 
-@pytest.mark.parametrize("variance", ["classical", "alternative"])
-def test_classic_follows_shifting_data_or_reports_a_stall(variance):
-    tx = ag.adasgd_classic(variance=variance)
+@pytest.mark.parametrize(
+    ("scale", "offset", "converges", "codes"),
+    [
+        (1e-12, 0, False, ("unresolved",)),
+        (1, 1e8, True, ("unresolved",)),
+        (1e12, 0, True, ()),
+        (1, -5, True, ()),
+    ],
+)
+def test_classic_under_a_scale_and_offset_of_the_loss(scale, offset, converges, codes):
+    _, state, path = train(classic(), loss=lambda *args: scale * loss(*args) + offset)
+    chex.assert_tree_all_finite(state)
+    assert (error(path[-1]) < 0.05) == converges
+    assert alarms(state) == codes
+
+
+@pytest.mark.parametrize(("variance", "codes"), [("classical", ()), ("alternative", ("surge",))])
+def test_classic_under_shifting_data(variance, codes):
+    tx = classic(variance=variance)
     params, state, _ = train(tx, batches(30_000, size=4))
     _, state, path = train(tx, batches(500, size=4, truth=-TRUTH), params, state=state)
-    if error(path[-1], -TRUTH) > 0.05:
-        with pytest.raises(ag.UntrustedRunError, match="stalled"):
-            ag.check(state)
+    assert (error(path[-1], -TRUTH) > 0.05) == bool(codes)
+    assert alarms(state) == codes
 
 
 def faulty_run(tx, keywords):
@@ -132,31 +145,38 @@ def faulty_run(tx, keywords):
     return jax.lax.scan(body, (jnp.ones(4), tx.init(jnp.ones(4))), batches(50))[0]
 
 
-@both
+def other_targets(batch):
+    return {"value_fn": lambda w: loss(w, (batch[0], -batch[1]))}
+
+
 @pytest.mark.parametrize(
-    ("before", "keywords", "count", "message"),
+    ("make", "before", "keywords", "count", "code"),
     [
-        (1.0, lambda b: {"value_fn": lambda w: loss(w, (b[0], -b[1]))}, "mismatched", "differs"),
-        (-1.0, lambda b: {}, "uphill", "point uphill"),
-        (np.nan, lambda b: {}, "skipped", "not finite"),
-        (1.0, lambda b: {"value_fn": lambda w: np.nan * w[0]}, "skipped", "not finite"),
+        *((make, -1.0, lambda b: {}, "uphill", "uphill") for make in (adasgd, classic)),
+        *((make, np.nan, lambda b: {}, "skipped", "not_finite") for make in (adasgd, classic)),
+        (classic, 1.0, other_targets, "mismatched", "mismatch"),
+        (classic, 1.0, lambda b: {"value_fn": lambda w: np.nan * w[0]}, "skipped", "not_finite"),
     ],
 )
-def test_a_fault_does_no_harm_and_is_reported(make, before, keywords, count, message):
+def test_a_fault_does_no_harm_and_is_reported(make, before, keywords, count, code):
     params, state = faulty_run(optax.chain(optax.scale(before), make()), keywords)
-    np.testing.assert_array_equal([params, ag.eval_params(state, params)], 1)
+    with pytest.warns(ag.UntrustedRunWarning, match=code):
+        np.testing.assert_array_equal([params, ag.eval_params(state, params)], 1)
     assert ag.diagnostics(state)[count] == 50
-    with pytest.raises(ag.UntrustedRunError, match=message):
-        ag.check(state)
+    assert code in alarms(state)
 
 
-@both
-def test_a_run_does_not_start_on_a_chance_agreement(make):
+def test_adasgd_never_calls_value_fn():
+    found = faulty_run(adasgd(), lambda batch: {"value_fn": pytest.fail, "unknown": 3})
+    chex.assert_trees_all_equal(found, faulty_run(adasgd(), lambda batch: {}))
+
+
+def test_classic_does_not_start_on_a_chance_agreement():
     def keywords(batch):
         return {"value_fn": lambda w: loss(w, batch) + jnp.where(batch[1][0] == lucky, 0, 1)}
 
     lucky = batches(50)[1][10, 0]
-    params, state = faulty_run(make(), keywords)
+    params, state = faulty_run(classic(), keywords)
     np.testing.assert_array_equal(params, 1)
     assert ag.diagnostics(state)["mismatched"] == 50
 
@@ -188,6 +208,7 @@ def test_check_names_the_runs_at_fault():
         ag.check(jax.vmap(run)(jnp.array([1.0, -1.0, 1.0])))
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("noise", [0.0, 0.1])
 def test_a_million_float32_steps_keep_their_accuracy(make, noise):
@@ -196,7 +217,7 @@ def test_a_million_float32_steps_keep_their_accuracy(make, noise):
     result = ag.sweep(problem, make(), seeds=2, steps=10**6, record=record)
     distance = result.metrics["squared_distance"].mean("seed")
     assert distance[-1] <= 3 * distance.min() + 1e-12
-    assert distance[-1] < (1e-10 if noise == 0 else 1e-7 if make is ag.adasgd else 1e-4)
+    assert distance[-1] < (1e-10 if noise == 0 else 1e-7 if make is adasgd else 1e-4)
 
 
 @both
@@ -215,3 +236,19 @@ def test_a_run_that_never_had_a_gradient_is_reported(make):
     _, state, _ = train(make(), jnp.zeros(30), loss=lambda w, _: (w[0] * w[1] - 1) ** 2)
     with pytest.raises(ag.UntrustedRunError, match="no step was ever taken"):
         ag.check(state)
+
+
+@pytest.mark.parametrize(
+    ("tx", "steps", "loss", "codes"),
+    [
+        (adasgd(), 1100, lambda w, n: -w.sum(), ("not_finite", "runaway", "skipped")),
+        (adasgd(), 400, lambda w, n: w @ w + 100.0 * (n > 200), ("worse",)),
+        (adasgd(), 400, lambda w, n: w @ w * jnp.where(n % 4, jnp.nan, 1), ("skipped",)),
+        (adasgd(max_step=1e-9), 400, lambda w, n: w @ w, ("collapsed",)),
+        (adasgd(), 400, lambda w, n: jnp.sum((w - 1) ** 2), ()),
+        (adasgd(), 400, lambda w, n: jnp.sum((w - 1 - jnp.sin(n**2 + jnp.arange(4))) ** 2), ()),
+    ],
+    ids=["runaway", "worse", "skipped", "collapsed", "at the optimum", "at a noisy optimum"],
+)
+def test_check_names_a_bad_run_and_no_other(tx, steps, loss, codes):
+    assert alarms(train(tx, jnp.arange(steps), jnp.ones(4), loss)[1]) == codes

@@ -236,6 +236,6 @@ def test_grids_of_lists_functions_and_reported_names():
     np.testing.assert_allclose(found["recorded_step_size"].squeeze(), [0, 0.1], atol=1e-12)
 
 
-def test_a_swapped_gradient_that_adasgd_refuses_is_reported():
-    with pytest.warns(UserWarning, match="refused to step"):
-        gaps(small(), ag.adasgd(), grad_fn=lambda f, x, key: jnp.sign(jax.grad(f)(x)))
+def test_adasgd_follows_a_swapped_gradient():
+    found = gaps(small(), ag.adasgd(), steps=600, grad_fn=lambda f, x, k: jnp.sign(jax.grad(f)(x)))
+    assert (found.isel(step=-1) < 1e-3 * found.isel(step=0)).all()

@@ -1,6 +1,6 @@
 """What an optimizer counts about its own run, and the faults that the counts reveal."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,33 @@ from adasgd_jax._core import trees
 
 # Fewer bad calls in a row than this are bad luck.
 PATIENCE = 20
+
+
+class Fault(NamedTuple):
+    """A short `code` for programs, and the cause and remedy for people."""
+
+    code: str
+    message: str
+
+
+MISMATCH = Fault(
+    "mismatch",
+    "value_fn(params) differs from value. Give both the same batch, dropout key and batch "
+    "statistics, and average both over devices",
+)
+UPHILL = Fault(
+    "uphill",
+    "the updates point uphill. adasgd and adasgd_classic take gradients and flip the sign "
+    "themselves, so no link before or after them may; scale_by_adasgd_classic and monitor come "
+    "after the flip. Near a minimum, weight decay in the chain can point uphill too: use "
+    "adasgd(weight_decay=...)",
+)
+NO_STEP = Fault(
+    "no_step",
+    "no step was ever taken: the gradient was zero or not finite on every batch. Check the "
+    "initialization, and look for a stop_gradient",
+)
+NOT_FINITE = Fault("not_finite", "the loss or its gradient is not finite on the latest batches")
 
 
 class Health(NamedTuple):
@@ -38,7 +65,7 @@ class Health(NamedTuple):
         return self.mismatched >= 3
 
     def record(
-        self, *, broken: jax.Array, flat: jax.Array, uphill: jax.Array, mismatched: jax.Array
+        self, *, broken: jax.Array, flat: jax.Array, uphill: jax.Array, mismatched: Any = False
     ) -> "Health":
         # Momentum may point uphill on half of all samples; only a wrong sign outruns 1 : 4.
         excess = jnp.clip(self.uphill_excess + jnp.where(uphill, 1, -4), 0, 5 * PATIENCE)
@@ -53,23 +80,12 @@ class Health(NamedTuple):
     def report(self) -> dict[str, jax.Array]:
         return {"skipped": self.skipped, "uphill": self.uphill, "mismatched": self.mismatched}
 
-    def faults(self, has_stepped: jax.Array) -> dict[str, jax.Array]:
-        """Each fault's description, with whether it is present."""
-        limit = jnp.where(has_stepped, PATIENCE, 1)
+    def faults(self, steps: jax.Array, has_loss: jax.Array) -> dict[Fault, jax.Array]:
+        """Whether each fault is present. Without a loss above zero, a flat start is an optimum."""
+        limit = jnp.where(steps > 0, PATIENCE, 1)
         return {
-            "value_fn(params) differs from value, or its gradient from grad. Give both the same "
-            "batch, dropout key and batch statistics, and average both over devices": (
-                self.mismatched > 0
-            ),
-            "the updates point uphill. adasgd and adasgd_classic take gradients and flip the sign "
-            "themselves, so no link before or after them may; scale_by_adasgd_classic and monitor "
-            "come after the flip. Near a minimum, weight decay in the chain can point uphill too: "
-            "use adasgd(weight_decay=...)": (self.uphill_excess >= limit),
-            "no step was ever taken: the gradient was zero or not finite on every batch. Check "
-            "the initialization, and look for a stop_gradient": (
-                ~has_stepped & (self.skipped >= PATIENCE)
-            ),
-            "the loss or its gradient is not finite on the latest batches": (
-                self.broken_streak >= limit
-            ),
+            MISMATCH: self.mismatched > 0,
+            UPHILL: self.uphill_excess >= limit,
+            NO_STEP: (steps == 0) & (self.skipped >= PATIENCE) & has_loss,
+            NOT_FINITE: self.broken_streak >= limit,
         }

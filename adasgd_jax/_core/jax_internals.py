@@ -1,11 +1,38 @@
 """All that depends on JAX's version, or on details that JAX and XLA do not promise to keep."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+_ENTRYWISE = frozenset(
+    [
+        "abs",
+        "add",
+        "and",
+        "clamp",
+        "convert_element_type",
+        "copy",
+        "div",
+        "eq",
+        "ge",
+        "gt",
+        "le",
+        "lt",
+        "max",
+        "min",
+        "mul",
+        "ne",
+        "neg",
+        "not",
+        "or",
+        "select_n",
+        "sign",
+        "sub",
+    ]
+)
 
 
 def is_traced(value: Any) -> bool:
@@ -50,3 +77,45 @@ def constants_of(trace: Any) -> Iterator[Any]:
         yield from (variable.val for variable in equation.invars if hasattr(variable, "val"))
         for nested in nested_code(equation):
             yield from constants_of(nested)
+
+
+@jax.custom_batching.sequential_vmap
+def eigh(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """One matrix at a time: batched calls side by side deadlock jaxlib 0.10.2 on two cores."""
+    values, vectors = jnp.linalg.eigh(matrix)
+    return values, vectors
+
+
+def is_entrywise(function: Callable[[Any], Any], tree: Any) -> bool:
+    """Whether each entry of `function(tree)` can depend on one entry of `tree` only."""
+
+    def follows(trace: Any, sources: list[Any]) -> list[Any]:
+        """The leaf that each output comes from: None for a constant, and −1 for a mixture."""
+        trace = getattr(trace, "jaxpr", trace)
+        known = dict(zip(map(id, trace.invars), sources, strict=True))
+        for equation in trace.eqns:
+            inputs = [known.get(id(variable)) for variable in equation.invars]
+            name, leaves = equation.primitive.name, set(inputs) - {None}
+            if name in ("jit", "pjit", "custom_jvp_call"):
+                outputs = follows(nested_code(equation)[0], inputs)
+            else:
+                is_plain = name in _ENTRYWISE and len(leaves) == 1
+                outputs = [(leaves.pop() if is_plain else -1) if leaves else None]
+                outputs *= len(equation.outvars)
+            known.update(zip(map(id, equation.outvars), outputs, strict=True))
+        return [known.get(id(variable)) for variable in trace.outvars]
+
+    numbers = list(range(len(jax.tree.leaves(tree))))
+    found = follows(jax.make_jaxpr(function)(tree), numbers)
+    return all(source in (number, None) for number, source in enumerate(found))
+
+
+def with_automatic_sharding(function: Callable[..., Any], like: Any) -> Callable[..., Any]:
+    """Lets XLA lay out the inside of `function` where the caller's mesh has explicit axes.
+
+    Its result is sharded `like` that tree.
+    """
+    if not jax.sharding.get_abstract_mesh().explicit_axes:
+        return function
+    specs = jax.tree.map(lambda leaf: jax.typeof(leaf).sharding.spec, like)
+    return jax.sharding.auto_axes(function, out_sharding=specs)

@@ -77,11 +77,6 @@ def multiply(tree: Tree, factors: Tree) -> Tree:
     return jax.tree.map(lambda a, b: a * _cast(b, a.dtype), widen(tree), factors)
 
 
-def largest(tree: Tree) -> jax.Array:
-    """The largest absolute value of any entry."""
-    return _reduce(jnp.maximum, jax.tree.map(jnp.abs, widen(tree)))
-
-
 def size(tree: Tree) -> float:
     """The number of entries, and at least one, so that it can divide."""
     return float(max(1, sum(jnp.size(leaf) for leaf in jax.tree.leaves(tree))))
@@ -93,30 +88,20 @@ def resolution(tree: Tree) -> float:
     return max((float(jnp.finfo(kind).eps) for kind in kinds), default=0.0)
 
 
-def _reduce(combine: Any, tree: Tree) -> jax.Array:
-    """All entries of a real `tree`, and zero, combined by a ufunc."""
+def total(tree: Tree) -> jax.Array:
+    """The sum of the real parts of all entries."""
     dtype, groups = scalar_dtype(tree), collections.defaultdict(list)
-    for number, leaf in enumerate(jax.tree.leaves(tree)):
+    for number, leaf in enumerate(jax.tree.leaves(widen(tree))):
+        leaf = leaf.real if jnp.iscomplexobj(leaf) else leaf
         # On a mesh, leaves of one type may still be sharded differently.
         is_bundled = leaf.size <= _SMALL and not is_on_a_mesh(leaf)
         groups[jax.typeof(leaf) if is_bundled else number].append(leaf)
     bundles = (g[i : i + _BUNDLE] for g in groups.values() for i in range(0, len(g), _BUNDLE))
-    parts = [
-        _cast(combine.reduce(functools.reduce(combine, bundle), None, initial=0), dtype)
-        for bundle in bundles
-    ]
+    parts = [_cast(functools.reduce(jnp.add, bundle).sum(), dtype) for bundle in bundles]
     if len(parts) < _BUNDLE:
-        return functools.reduce(combine, parts) if parts else jnp.zeros((), dtype)
+        return functools.reduce(jnp.add, parts) if parts else jnp.zeros((), dtype)
     # Without the barrier, XLA copies all terms into each leaf's kernel that uses the result.
-    return combine.reduce(jax.lax.optimization_barrier(jnp.stack(parts)))
-
-
-def total(tree: Tree) -> jax.Array:
-    """The sum of the real parts of all entries."""
-    return _reduce(
-        jnp.add,
-        jax.tree.map(lambda leaf: leaf.real if jnp.iscomplexobj(leaf) else leaf, widen(tree)),
-    )
+    return jax.lax.optimization_barrier(jnp.stack(parts)).sum()
 
 
 def inner(tree: Tree, other: Tree) -> jax.Array:
@@ -154,14 +139,6 @@ def increment(count: jax.Array, condition: Any = True) -> jax.Array:
 
 def counter() -> jax.Array:
     return jnp.zeros((), jnp.int32)
-
-
-def laid_out_like(tree: Tree, template: Tree) -> Tree:
-    """The leaves of `tree` in the containers of `template`, whatever wraps either's arrays."""
-    leaves, expected = jax.tree.leaves(tree), jax.tree.leaves(template)
-    if list(map(jnp.shape, leaves)) != list(map(jnp.shape, expected)):
-        raise ValueError("params does not match the parameters that this state was made for")
-    return jax.tree.unflatten(jax.tree.structure(template), leaves)
 
 
 def is_key(leaf: Any) -> bool:

@@ -80,3 +80,16 @@ def require_same_shapes(name: str, tree: Tree, params: Tree, advice: str = "") -
                 f"{name}{jax.tree_util.keystr(path)} has shape {jnp.shape(leaf)}, but the "
                 f"parameter has {jnp.shape(expected)}. {advice}"
             )
+
+
+def read_loss(name: str, result: Any, advice: str = "") -> jax.Array:
+    """The loss in `result`, which is a loss or `(loss, aux)`."""
+    loss = result[0] if isinstance(result, tuple) and len(result) == 2 else result
+    if loss is None or jnp.shape(loss) != () or jnp.iscomplexobj(loss):
+        found = None if loss is None else jax.typeof(jnp.asarray(loss)).str_short()
+        raise ValueError(
+            f"{name} must be a real scalar, such as the mean loss of the batch, got {found}. "
+            f"{advice}"
+        )
+    loss = jnp.asarray(loss)
+    return loss if jnp.issubdtype(loss.dtype, jnp.floating) else loss.astype(float)

@@ -1,5 +1,6 @@
 """An average of the iterates for any optimizer."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from adasgd_jax import averaging
 from adasgd_jax._core import trees
 from adasgd_jax._core.trees import Scalar, Tree
 from adasgd_jax._core.validation import require_inexact, require_params
-from adasgd_jax.averaging import Averager
+from adasgd_jax.averaging import schemes
+from adasgd_jax.averaging.schemes import Averager
 
 
 class IterateAverageState(NamedTuple):
@@ -27,10 +28,10 @@ class IterateAverageState(NamedTuple):
     average: Tree
     residue: Tree
     rate: jax.Array
-    schedule: averaging.AverageState
+    schedule: schemes.AverageState
 
-    def evaluated(self, params: Tree) -> Tree:
-        return averaging.blend(trees.laid_out_like(self.average, params), params, self.rate)
+    def evaluation(self) -> tuple[Tree, Callable[[Tree, Tree], Tree]]:
+        return self.average, functools.partial(schemes.blend, rate=self.rate)
 
 
 def average_iterates(
@@ -45,15 +46,15 @@ def average_iterates(
         weights: A scheme from `averaging`, or a function from n = 0, 1, … to the weight of
             xₙ. By default the weights grow in proportion to n.
 
-    >>> tx = optax.chain(optax.sgd(0.1), average_iterates(averaging.mean()))
+    >>> tx = optax.chain(optax.sgd(0.1), average_iterates(schemes.mean()))
     """
     if weights is None:
-        weights = averaging.polynomial(1.0)
+        weights = schemes.polynomial(1.0)
     if not isinstance(weights, Averager) and not callable(weights):
         raise TypeError(
             f"weights must be a scheme like averaging.mean() or a function of n, got {weights!r}"
         )
-    scheme = weights if isinstance(weights, Averager) else averaging.weighted(weights)
+    scheme = weights if isinstance(weights, Averager) else schemes.weighted(weights)
 
     def init(params: Tree) -> IterateAverageState:
         require_inexact(params)

@@ -35,8 +35,8 @@ class CouplingState(NamedTuple):
     def report(self) -> dict[str, jax.Array]:
         return {"step_size": self.step_size}
 
-    def evaluated(self, params: Tree) -> Tree:
-        return trees.add_scaled(params, -self.share, trees.laid_out_like(self.lead, params))
+    def evaluation(self) -> tuple[Tree, Callable[[Tree, Tree], Tree]]:
+        return self.lead, lambda lead, param: trees.add_scaled(param, -self.share, lead)
 
 
 def coupled(

@@ -7,7 +7,6 @@ import numbers
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -70,8 +69,7 @@ def sweep(
             and the last are always recorded.
         metrics: `metrics(problem, params)` gives a dict of further arrays to record.
         eval_fn: `eval_fn(state, params)` gives the parameters at which to measure.
-        grad_fn: `grad_fn(f, params, key)` replaces the gradient of the sample's loss `f`. It
-            does not suit `adasgd`, which compares two gradients.
+        grad_fn: `grad_fn(f, params, key)` replaces the gradient of the sample's loss `f`.
         keep: "runs", or "summary" for means and deviations alone, in memory that does not
             grow with `seeds`.
         mesh: The devices over which to spread the seeds; by default all local ones.
@@ -156,16 +154,6 @@ def sweep(
             _run_pieces(runners, job, collector)
 
     result = _labelled(collector, axes, seeds, recorded, settings)
-    if (
-        grad_fn
-        and "mismatched" in result.metrics
-        and (result.summary("mismatched")["mean"] > 0).any()
-    ):
-        warnings.warn(
-            "an optimizer refused to step, since the loss or its gradient differed when it looked "
-            "again; adasgd cannot be used with a grad_fn",
-            stacklevel=2,
-        )
     if isinstance(optimizer, Mapping):
         return result
     alone = (part.squeeze("optimizer", drop=True) for part in (result.metrics, result.diverged))

@@ -9,6 +9,15 @@ import jax.numpy as jnp
 
 from adasgd_jax._core import trees
 from adasgd_jax._core.trees import Tree
+from adasgd_jax._core.validation import require_choice
+
+_REDUCTIONS: dict[str, Callable[..., jax.Array]] = {
+    "mean": jnp.mean,
+    "sum": jnp.sum,
+    "max": jnp.max,
+    "min": jnp.min,
+    "stack": lambda stacked, axis: stacked,
+}
 
 
 def _cut(args: dict[int, Tree], parts: int) -> tuple[dict[int, Tree], int]:
@@ -34,11 +43,17 @@ def _cut(args: dict[int, Tree], parts: int) -> tuple[dict[int, Tree], int]:
     return jax.tree.map(cut, args), min(sizes)
 
 
-def _join(stacked: jax.Array, whole: jax.ShapeDtypeStruct, size: int) -> jax.Array:
-    """Joins per-example outputs and averages floats. An integer has no safe rule: it stays."""
+def _join(how: str | None, stacked: jax.Array, whole: jax.ShapeDtypeStruct, size: int) -> jax.Array:
+    """Joins per-example outputs. Of any other, only the caller knows `how` it was reduced."""
     part = stacked.shape[1:]
     if part == whole.shape:
-        return stacked.mean(axis=0) if jnp.issubdtype(stacked.dtype, jnp.inexact) else stacked
+        if how is None and jnp.issubdtype(stacked.dtype, jnp.inexact):
+            raise ValueError(
+                f"micro_batches cannot tell whether an aux of shape {part} is a mean or a sum "
+                f"over the batch. Pass reduce_aux= with one of {', '.join(_REDUCTIONS)}, or with "
+                "a tree of them that is shaped like aux"
+            )
+        return _REDUCTIONS[how or "stack"](stacked, axis=0)
     for axis, length in enumerate(part):
         if length * len(stacked) == size and whole.shape == (*part[:axis], size, *part[axis + 1 :]):
             return jnp.moveaxis(stacked, 0, axis + 1).reshape(whole.shape)
@@ -49,9 +64,11 @@ def _join(stacked: jax.Array, whole: jax.ShapeDtypeStruct, size: int) -> jax.Arr
 
 
 def micro_batched(
-    fn: Callable[..., tuple[Tree, Tree]], parts: int, shared_args: Sequence[int]
+    fn: Callable[..., tuple[Tree, Tree]], parts: int, shared_args: Sequence[int], reduce_aux: Tree
 ) -> Callable[..., tuple[Tree, Tree]]:
     """`fn(params, *args) -> (means, aux)`, computed over `parts` parts of the batch in turn."""
+    for how in jax.tree.leaves(reduce_aux):
+        require_choice("reduce_aux", how, _REDUCTIONS)
     if parts == 1:
         return fn
 
@@ -66,7 +83,11 @@ def micro_batched(
             return trees.add_scaled(total, 1 / parts, means), aux
 
         means, aux = jax.lax.scan(accumulate, trees.wide_zeros(whole_means), batches)
-        aux = jax.tree.map(functools.partial(_join, size=size), aux, whole_aux)
+
+        def join(how: str | None, *below: Tree) -> Tree:
+            return jax.tree.map(functools.partial(_join, how, size=size), *below)
+
+        aux = jax.tree.map(join, reduce_aux, aux, whole_aux, is_leaf=lambda how: how is None)
         return trees.cast_like(means, whole_means), aux
 
     return over_parts

@@ -21,12 +21,14 @@ def make_step(
     *,
     micro_batches: int = 1,
     shared_args: Sequence[int] = (),
+    reduce_aux: Tree = None,
     grad_fn: Callable[..., Tree] | None = None,
 ) -> Callable[..., tuple[Tree, Tree, Any]]:
     """A pure `step(params, state, *args) -> (params, state, value)`, ready for `jax.jit`.
 
-    The optimizer's probe gets the same `args` as the gradient did. So pass dropout keys and
-    batch statistics among them, and return the new statistics as `aux`.
+    It passes `value`, `grad` and `value_fn` to optimizers that use them. `value_fn` gets the same
+    `args` as the gradient did, so pass dropout keys and batch statistics among them, and return
+    the new statistics as `aux`.
 
     Args:
         loss_fn: `loss_fn(params, *args)` gives a scalar, or `(scalar, aux)` with `has_aux`.
@@ -35,10 +37,11 @@ def make_step(
         micro_batches: Deals the rows of `args` in turn into this many equal parts, and
             holds one part's activations at a time. For a mean loss the step equals that of
             the whole batch. Each part gets its own split of a `jax.random.key`. An `aux`
-            array with one batch axis is joined along it. Without one, floats are averaged
-            over the parts, even a sum or a maximum, and integers and booleans are stacked
-            on a new first axis.
+            array with one batch axis is joined along it.
         shared_args: The positions in `args` that are not cut, such as batch statistics.
+        reduce_aux: How the parts of any other `aux` array combine: "mean", "sum", "max", "min"
+            or "stack", or a tree of these shaped like (a prefix of) `aux`. Floats need it.
+            Integers and booleans are otherwise stacked on a new first axis.
         grad_fn: `grad_fn(params, *args)` replaces the gradient.
 
     >>> step = jax.jit(make_step(lambda x, target: (x - target) ** 2, optax.sgd(0.5)))
@@ -55,8 +58,8 @@ def make_step(
     def loss_and_aux(params: Tree, *args: Any) -> tuple[jax.Array, Any]:
         return loss_fn(params, *args) if has_aux else (loss_fn(params, *args), None)
 
-    def loss(params: Tree, *args: Any) -> jax.Array:
-        return loss_and_aux(params, *args)[0]
+    def loss_alone(params: Tree, *args: Any) -> tuple[jax.Array, None]:
+        return loss_and_aux(params, *args)[0], None
 
     def differentiate(params: Tree, *args: Any) -> tuple[tuple[jax.Array, Tree], Any]:
         if grad_fn is not None:
@@ -65,16 +68,16 @@ def make_step(
         (value, aux), grad = jax.value_and_grad(loss_and_aux, has_aux=True)(params, *args)
         return (value, grad), aux
 
-    def step(params: Tree, state: Tree, *args: Any) -> tuple[Tree, Tree, Any]:
-        def over_batch(fn: Callable[..., Any], point: Tree) -> Any:
-            return micro_batched(fn, micro_batches, shared_args)(point, *args)
+    loss_of_batch = micro_batched(loss_alone, micro_batches, shared_args, None)
+    gradient_of_batch = micro_batched(differentiate, micro_batches, shared_args, reduce_aux)
 
+    def step(params: Tree, state: Tree, *args: Any) -> tuple[Tree, Tree, Any]:
         def value_fn(point: Tree) -> jax.Array:
-            return over_batch(lambda *inputs: (loss(*inputs), None), point)[0]
+            return loss_of_batch(point, *args)[0]
 
         is_delicate = find_states(state, "compares_losses")
         with full_precision() if is_delicate else contextlib.nullcontext():
-            (value, grad), aux = over_batch(differentiate, params)
+            (value, grad), aux = gradient_of_batch(params, *args)
             updates, state = optimizer.update(
                 optax.tree.conj(grad), state, params, value=value, grad=grad, value_fn=value_fn
             )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import adasgd_jax as ag
-from adasgd_jax.optimizers.default import Constants, from_constants
+from adasgd_jax.optimizers.default import Constants, from_parts
 from experiments.optimizers import ablations, peers
 from experiments.optimizers.task import Scored, Task
 
@@ -68,7 +68,7 @@ def run_as_is(task: Task, problem: Scored, tx: Any) -> Outcome:
 @functools.cache
 def _ablated_factory(task: Task) -> Callable[..., Any]:
     """One factory for all ablations of a task, so that they share a compilation."""
-    return lambda **changes: peers.constrained(from_constants(Constants(**changes)), task.constrain)
+    return lambda **changes: peers.constrained(from_parts(Constants(**changes)), task.constrain)
 
 
 def run_ablated(task: Task, problem: Scored, name: str) -> Outcome:

@@ -8,7 +8,7 @@ import optax
 
 from adasgd_jax._core import trees
 from adasgd_jax._core.control import when
-from adasgd_jax._core.health import Health
+from adasgd_jax._core.health import Fault, Health
 from adasgd_jax._core.trees import Scalar, Tree
 from adasgd_jax._core.validation import require_inexact
 from adasgd_jax.optimizers.classic import probes, samples, step_rules
@@ -37,8 +37,8 @@ class MonitorState(NamedTuple):
         }
         return own | self.estimates.report() | self.health.report()
 
-    def faults(self) -> dict[str, jax.Array]:
-        return self.health.faults(self.iteration > 0)
+    def faults(self) -> dict[Fault, jax.Array]:
+        return self.health.faults(self.iteration, has_loss=jnp.asarray(True))
 
 
 def monitor(

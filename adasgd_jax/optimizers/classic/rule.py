@@ -14,7 +14,7 @@ import optax
 
 from adasgd_jax._core import trees
 from adasgd_jax._core.control import when
-from adasgd_jax._core.health import Health
+from adasgd_jax._core.health import Fault, Health
 from adasgd_jax._core.trees import Scalar, Tree
 from adasgd_jax._core.validation import require_inexact, require_positive
 from adasgd_jax.averaging import Averager, AverageState
@@ -55,10 +55,10 @@ class ClassicState(NamedTuple):
         own = {"step_size": self.step.value, "rejected": self.rejected}
         return own | self.estimates.report() | self.health.report()
 
-    def faults(self) -> dict[str, jax.Array]:
+    def faults(self) -> dict[Fault, jax.Array]:
         reverses = self.overshoot.ratio < 0
         stalls = self.watch.faults(self.step.value, self.estimates, self.iteration, reverses)
-        return self.health.faults(self.iteration > 0) | stalls
+        return self.health.faults(self.iteration, self.previous.loss != 0) | stalls
 
 
 def from_parts(
@@ -131,12 +131,15 @@ def from_parts(
         watch = state.watch.observe(
             trial, moves, state.previous, state.iteration, trees.resolution(params)
         )
+        previous = trees.zero_unless(moves, PreviousStep(trial.step_size, trial.after))
+        # Before the first step, the loss tells a start at an optimum from one without a gradient.
+        waits = finite & ~started & ~moves
         new_state = ClassicState(
             iteration=trees.increment(state.iteration, begins | iterates),
             searching=jnp.where(usable, ~descends, state.searching),
             step=optax.tree.where(accepted, rule.update(step, estimates, state.iteration), step),
             estimates=estimates,
-            previous=trees.zero_unless(moves, PreviousStep(trial.step_size, trial.after)),
+            previous=previous._replace(loss=jnp.where(waits, sample.value, previous.loss)),
             rejected=trees.increment(state.rejected, iterates & ~descends),
             health=state.health.record(
                 broken=broken | ~finite | (searching & ~jnp.isfinite(trial.after)),

@@ -11,13 +11,14 @@ import optax
 from adasgd_jax._core import trees
 from adasgd_jax._core.jax_internals import varying_axes
 from adasgd_jax._core.trees import Tree
-from adasgd_jax._core.validation import require_params, require_same_shapes
+from adasgd_jax._core.validation import read_loss, require_params, require_same_shapes
 
 RIGHT_CALL = """
     f = lambda p: loss_fn(p, batch)
     value, grad = jax.value_and_grad(f)(params)
     updates, state = tx.update(grad, state, params, value=value, grad=grad, value_fn=f)
 or let adasgd_jax.make_step(loss_fn, tx) make that call."""
+_ADVICE = f"The call is{RIGHT_CALL}"
 
 
 class Sample(NamedTuple):
@@ -48,14 +49,14 @@ def read_sample(updates: Tree, params: Tree, keywords: Mapping[str, Any]) -> Sam
         raise TypeError(f"value_fn must be a function of the parameters. The call is{RIGHT_CALL}")
     _require_whole_tree(params)
     for name, tree in {"grad": keywords["grad"], "updates": updates}.items():
-        require_same_shapes(name, tree, params, f"The call is{RIGHT_CALL}")
+        require_same_shapes(name, tree, params, _ADVICE)
 
     dtype = trees.scalar_dtype(params)
-    value = _loss_of("value", keywords["value"])
+    value = read_loss("value", keywords["value"], _ADVICE)
     value_fn = _bind_keywords(keywords["value_fn"], keywords)
 
     def loss(point: Tree) -> jax.Array:
-        result = _loss_of("value_fn(params)", value_fn(point))
+        result = read_loss("value_fn(params)", value_fn(point), _ADVICE)
         if varying_axes(result) - varying_axes(value):
             raise ValueError(
                 "value is averaged over devices but value_fn is not, so each device would find "
@@ -66,19 +67,6 @@ def read_sample(updates: Tree, params: Tree, keywords: Mapping[str, Any]) -> Sam
     resolution = max(float(jnp.finfo(kind).eps) for kind in (value.dtype, dtype))
     grad = optax.tree.conj(keywords["grad"])
     return Sample(params, value.astype(dtype), grad, loss, resolution)
-
-
-def _loss_of(name: str, result: Any) -> jax.Array:
-    """The loss in `result`, which is a loss or `(loss, aux)`."""
-    loss = result[0] if isinstance(result, tuple) and len(result) == 2 else result
-    if loss is None or jnp.shape(loss) != () or jnp.iscomplexobj(loss):
-        found = None if loss is None else jax.typeof(jnp.asarray(loss)).str_short()
-        raise ValueError(
-            f"{name} must be a real scalar, such as the mean loss of the batch, got {found}. "
-            f"The call is{RIGHT_CALL}"
-        )
-    loss = jnp.asarray(loss)
-    return loss if jnp.issubdtype(loss.dtype, jnp.floating) else loss.astype(float)
 
 
 def _bind_keywords(value_fn: Callable[..., Any], keywords: Mapping[str, Any]) -> Callable[..., Any]:

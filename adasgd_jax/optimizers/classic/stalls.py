@@ -8,12 +8,37 @@ import jax.numpy as jnp
 
 from adasgd_jax import averaging
 from adasgd_jax._core import trees
+from adasgd_jax._core.health import Fault
 from adasgd_jax.optimizers.classic import observations
 from adasgd_jax.optimizers.classic.estimators import Estimates
 from adasgd_jax.optimizers.classic.observations import PreviousStep
 from adasgd_jax.optimizers.classic.probes import Trial
 
 _RECENT_RATE = 1 / 32
+_REMEDY = "Restart from the current parameters, or use adasgd()"
+
+REVERSED = Fault(
+    "reversed",
+    "the parameters move against the updates, so a later link flips their sign. Remove "
+    "optax.scale_by_learning_rate or the negative scale after this optimizer",
+)
+UNRESOLVED = Fault(
+    "unresolved",
+    "the run has stalled: its steps are rejected, or change the loss by less than its rounding "
+    "error. Rescale or centre the loss, or use adasgd()",
+)
+SURGE = Fault(
+    "surge",
+    "the run has stalled after an outlier or a change in the data: its gradients are far larger "
+    f"than they once were. {_REMEDY}",
+)
+FIRST_OUTLIER = Fault(
+    "first_outlier",
+    f"the run has stalled: an outlier in the first batch still holds the step size down. {_REMEDY}",
+)
+COLLAPSED = Fault(
+    "collapsed", f"the run has stalled: the step size has collapsed below 1/(L·n). {_REMEDY}"
+)
 
 
 def _log(slope: jax.Array) -> jax.Array:
@@ -75,31 +100,19 @@ class StallWatch(NamedTuple):
 
     def faults(
         self, step_size: jax.Array, estimates: Estimates, iteration: jax.Array, reverses: jax.Array
-    ) -> dict[str, jax.Array]:
+    ) -> dict[Fault, jax.Array]:
         """`reverses` says that the parameters seemed to move against the updates."""
         growth = self.slope - self.lowest_slope
         # A caller's clipping can look like a reversal, but does not make the gradients grow.
         climbs = reverses & (growth > jnp.log(10.0))
         unfinished = (self.slope > self.goal) & ~climbs
         reach = step_size * estimates.curvature * iteration.astype(step_size.dtype)
+        is_late = unfinished & (iteration > 100)
         return {
-            "the parameters move against the updates, so a later link flips their sign. Remove "
-            "optax.scale_by_learning_rate or the negative scale after this optimizer": climbs,
-            "the run has stalled: its steps are rejected, or change the loss by less than its "
-            "rounding error. Rescale or centre the loss, or use adasgd()": (
-                unfinished & (self.idle_share > 0.9)
-            ),
-            "the run has stalled after an outlier or a change in the data: its gradients are far "
-            "larger than they once were. Restart from the current parameters, or use adasgd()": (
-                unfinished & (growth > jnp.log(1e3)) & (iteration > 100)
-            ),
-            "the run has stalled: an outlier in the first batch still holds the step size down. "
-            "Restart from the current parameters, or use adasgd()": (
-                unfinished & (iteration > 100) & (estimates.curvature * self.fair_step > 30)
-            ),
+            REVERSED: climbs,
+            UNRESOLVED: unfinished & (self.idle_share > 0.9),
+            SURGE: is_late & (growth > jnp.log(1e3)),
+            FIRST_OUTLIER: is_late & (estimates.curvature * self.fair_step > 30),
             # No strongly convex problem calls for a step below 1/(Ln).
-            "the run has stalled: the step size has collapsed below 1/(L·n). Restart from the "
-            "current parameters, or use adasgd()": (
-                unfinished & (iteration > 100) & (estimates.curvature > 0) & (reach < 1)
-            ),
+            COLLAPSED: is_late & (estimates.curvature > 0) & (reach < 1),
         }

@@ -6,48 +6,45 @@ from adasgd_jax._core.trees import Scalar
 
 
 class Constants(NamedTuple):
-    """None has a unit, so the rule does not depend on the scale of the loss.
-
-    τ and s are the two clocks of `ages.Ages`.
-    """
+    """s counts the steps since the latest start, and τ those at the gradient's present size."""
 
     # The gradient's size is averaged at the rate size_memory/τ, and no faster than this.
     size_memory: Scalar = 6.0
     fastest_forgetting: Scalar = 0.025
-    # Its split over the coordinates at the rate share_memory/s, with a floor on each square.
-    share_memory: Scalar = 2.0
-    share_floor: Scalar = 1e-10
-    # In time a step is also divided by √(1 − trust + trust·share), so at most √5 times as long.
-    trust: Scalar = 0.8
     # A gradient's square is cut to (outlier + τ) times the mean, so the bias vanishes.
     outlier: Scalar = 9.0
+    # The metric and the signal share are averaged at the rate long_memory/s.
+    long_memory: Scalar = 3.0
 
-    # Fast momentum, which makes steps up to 2(1 + β)/((1 − β)L) = 38/L stable.
-    momentum: Scalar = 0.9
-    # Slow momentum, the drift, is averaged at the rate drift_memory/τ and added with this gain.
+    # The rates of the fast momentum and of the drift, drift_memory/τ, and the drift's weight.
+    momentum_rate: Scalar = 0.15
     drift_memory: Scalar = 4.0
-    drift_gain: Scalar = 3.0
+    drift_gain: Scalar = 2.0
+    # Drift counts in full if the parameters have moved by 1/slack of it.
+    slack: Scalar = 3.0
+    # Signal that is not in the drift counts as noise, with this weight.
+    swing_weight: Scalar = 0.5
 
-    # The step is steered toward this ratio ρ² of the drift's square to that of a random walk.
-    drift_target: Scalar = 0.2
+    # The first step is this share of the parameters' size. At zero it is absolute, as is the size.
+    first_step: Scalar = 6e-3
+    first_step_at_zero: Scalar = 3.6e-3
+    size_at_zero: Scalar = 0.3
+    # log η moves at the drift's rate times growth·π + surge·(π − 1)₊ − decay·(1 − ρ²/well)₊.
     growth: Scalar = 0.07
+    surge: Scalar = 0.3
     decay: Scalar = 0.4
-    # The step follows the gradient's size below a peak that fades like s^−peak_memory, but not
-    # when the mean square of vanishing gradients jumps by the factor `jolt`.
-    peak_memory: Scalar = 0.3
-    jolt: Scalar = 1.1
-    # The drift counts in full if its squared cosine to the true motion is above this.
-    alignment: Scalar = 0.25
-    # In units of 1/L̂: the first step, the least one on a steady slope, and the largest.
-    first_step: Scalar = 0.015
-    steady_step: Scalar = 0.3
-    largest_step: Scalar = 40.0
+    well: Scalar = 0.07
+    fastest_growth: Scalar = 0.4
+    # η is at most budget·size/√t. On a straight path t is straight_time, but at least careful_time
+    # in a network. Once a noisy gradient has fallen, t grows like that fall to the power settling.
+    budget: Scalar = 1.5
+    straight_time: Scalar = 1.5
+    careful_time: Scalar = 160.0
+    settling: Scalar = 40.0
 
-    # The average's weights grow like s^power, for a variance (1 + p)²/(1 + 2p) times the least.
+    # The average's weights grow like s^power, and steeper by up to lag·π².
     power: Scalar = 0.3
-    # At a t-statistic above 1 for its lag, they grow like τ^(lag_gain·(t − 1)²) as well.
-    lag_gain: Scalar = 3.0
+    lag: Scalar = 12.0
 
-    # A run starts afresh after so many large gradients, or a surge of lag above alarm·log(n).
-    surprises: Scalar = 8.0
-    alarm: Scalar = 1.0
+    # A run starts afresh when its signal share has long been unusual, and ρ² is above this.
+    alarm: Scalar = 1.5

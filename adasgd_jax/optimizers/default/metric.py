@@ -1,104 +1,57 @@
-"""The metric: each coordinate's root mean square gradient, as in RMSprop.
+"""The metric: an optional whitening, then each coordinate's root mean square, as in RMSprop."""
 
-The overall size is kept apart from the coordinates' shares of it. So no gradient is squared
-at its own scale, where float32 would overflow or vanish.
-"""
-
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from adasgd_jax import averaging
-from adasgd_jax._core import trees
-from adasgd_jax._core.control import when
-from adasgd_jax._core.trees import Tree
-from adasgd_jax.optimizers.default.ages import Ages
+from adasgd_jax.optimizers.default.blocks import Blocks
 from adasgd_jax.optimizers.default.constants import Constants
+from adasgd_jax.optimizers.default.size import Clocks
+from adasgd_jax.optimizers.default.views import Leaves
 
-_VANISHED = 0.01
-_SHARES_SETTLE = 500
-
-
-class Metric(NamedTuple):
-    """Coordinate i has the size `unit`·`shares`ᵢ. A Euclidean metric has no shares."""
-
-    unit: jax.Array
-    shares: Tree
-
-    def inner(self, a: Tree, b: Tree) -> jax.Array:
-        """The inner product of two displacements."""
-        return trees.inner(a, b if self.shares is None else trees.multiply(b, self.shares))
+# A mean square below this, relative to its leaf's, may be rounding noise in a null direction.
+NULL = float(jnp.finfo(jnp.float32).eps) ** 2
 
 
-def blank(params: Tree, per_coordinate: bool) -> Metric:
-    def ones(leaf: jax.Array) -> jax.Array:
-        return jnp.ones_like(leaf, jnp.finfo(trees.wide_dtype(leaf)).dtype)
+class Context(NamedTuple):
+    """What a whitener may use.
 
-    unit = jnp.ones((), trees.scalar_dtype(params))
-    return Metric(unit, jax.tree.map(ones, params) if per_coordinate else None)
-
-
-def _scaled(factor: jax.Array, tree: Tree, active: jax.Array) -> Tree:
-    """The selection comes last, or XLA would square the factor and the tree apart."""
-    return trees.zero_unless(active, trees.scale(factor, tree))
-
-
-def root_mean_square(tree: Tree) -> jax.Array:
-    """One pass, and two more if the squares leave the range of the dtype."""
-
-    def plain(tree: Tree) -> jax.Array:
-        return trees.root(trees.inner(tree, tree) / trees.size(tree))
-
-    def rescaled() -> jax.Array:
-        largest = jax.lax.stop_gradient(trees.largest(tree))
-        return largest * plain(_scaled(trees.divide(1.0, largest), tree, largest > 0))
-
-    found = plain(tree)
-    return when(jnp.isinf(found) | (found < jnp.finfo(found.dtype).tiny ** 0.4), rescaled, found)
-
-
-def absorb(
-    metric: Metric, gradient: Tree, size: jax.Array, ages: Ages, active: jax.Array, c: Constants
-) -> tuple[Metric, Tree, jax.Array]:
-    """Averages in a gradient of root mean square `size`, shortened if it is an outlier.
-
-    Returns:
-        The new metric, the gradient in it (entries of the order of one), and the factor by
-        which the mean square has grown.
+    Attributes:
+        active: False if the gradient must leave no trace. It is then zero.
+        weights: What one step does to the loss in each block, at most 1.
     """
-    size = jnp.where(active, size, 0)
-    bounded = jnp.minimum(size, bound(metric, ages, c))
-    # Rare large gradients are remembered for long, unless the others are truly vanishing.
-    least_memory = jnp.where(size > _VANISHED * metric.unit, ages.span / 2, 0)
-    memory = jnp.maximum(ages.age + c.size_memory, least_memory)
-    size_rate = jnp.minimum(c.size_memory / memory, c.fastest_forgetting)
-    share_rate = jnp.minimum(c.share_memory / (ages.span + 1), size_rate)
-    size_rate, share_rate = (
-        jnp.where(active, jnp.maximum(ages.mean_rate, rate), 0) for rate in (size_rate, share_rate)
-    )
-    growth = averaging.blend(jnp.ones_like(size), (bounded / metric.unit) ** 2, size_rate)
-    # Below this the reciprocal of a size would overflow.
-    unit = jnp.maximum(metric.unit * trees.root(growth), 4 * jnp.finfo(size.dtype).tiny)
-    relative = _scaled(trees.divide(bounded, size) * (1 / unit), gradient, active)
-    if metric.shares is None:
-        return Metric(unit, None), relative, growth
 
-    def share(old: jax.Array, new: jax.Array) -> jax.Array:
-        square = averaging.blend(old**2, (new * new.conj()).real, share_rate)
-        return jnp.sqrt(jnp.maximum(square, jnp.asarray(c.share_floor, old.dtype)))
-
-    shares = jax.tree.map(share, metric.shares, relative)
-    trust = c.trust * ages.span**2 / (ages.span**2 + _SHARES_SETTLE**2)
-
-    def normalized(entry: jax.Array, share: jax.Array) -> jax.Array:
-        # A feature k times as large needs a step k times as short, and RMSprop's is equal for all.
-        shortened = jax.lax.rsqrt(averaging.blend(jnp.ones_like(share), share, trust))
-        return entry * (shortened / share).astype(entry.dtype)
-
-    return Metric(unit, shares), jax.tree.map(normalized, relative, shares), growth
+    blocks: Blocks
+    clocks: Clocks
+    active: jax.Array
+    weights: jax.Array
+    constants: Constants
 
 
-def bound(metric: Metric, ages: Ages, c: Constants) -> jax.Array:
-    """The largest size that is no outlier."""
-    return metric.unit * jnp.sqrt(c.outlier + ages.age)
+class Whitener(NamedTuple):
+    """The swappable part of the metric: a linear map that decorrelates the gradient.
+
+    `init(blocks)` gives its state, and `update(state, gradient, context)` the mapped gradient,
+    of the same size on average, and the next state. Gradients are lists of real arrays.
+    """
+
+    init: Callable[[Blocks], Any]
+    update: Callable[[Any, Leaves, Context], tuple[Leaves, Any]]
+
+
+# The state is never empty, so that `optax.tree.map_params` finds a leaf in its place.
+IDENTITY = Whitener(lambda blocks: jnp.zeros((), blocks.dtype), lambda state, g, _: (g, state))
+
+
+def second_moment(old: jax.Array, square: jax.Array, rate: jax.Array) -> jax.Array:
+    """A running mean without a difference, in which a small square would be rounded away."""
+    rate = rate.astype(old.dtype)
+    return (1 - rate) * old + rate * square
+
+
+def normalize(squares: Leaves, gradient: Leaves, rate: jax.Array) -> tuple[Leaves, Leaves]:
+    """The gradient over its root mean square, and the new mean squares."""
+    squares = [second_moment(v, g * g, rate) for g, v in zip(gradient, squares, strict=True)]
+    return [g * jax.lax.rsqrt(v + NULL) for g, v in zip(gradient, squares, strict=True)], squares

@@ -1,171 +1,248 @@
 """The update rule of `adasgd`."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 
+from adasgd_jax import averaging
 from adasgd_jax._core import trees
-from adasgd_jax._core.control import when
-from adasgd_jax._core.rounding import without_loss
-from adasgd_jax._core.trees import Scalar, Tree
-from adasgd_jax.optimizers.classic import samples
-from adasgd_jax.optimizers.default import drift, metric, starts, steering, survey, window
+from adasgd_jax._core.health import Health
+from adasgd_jax._core.trees import Tree
+from adasgd_jax.optimizers.default import (
+    average,
+    metric,
+    momentum,
+    restarts,
+    signs,
+    size,
+    step_control,
+)
+from adasgd_jax.optimizers.default.blocks import Blocks, pooled
 from adasgd_jax.optimizers.default.constants import Constants
-from adasgd_jax.optimizers.default.state import AdaSGDState, blank
-from adasgd_jax.optimizers.default.task import Task, read_task
-
-# Below this age the momenta change within a few steps.
-_YOUNG = 64
-
-
-def _update(
-    constants: Constants,
-    task: Task,
-    updates: Tree,
-    old: AdaSGDState,
-    params: Tree,
-    keywords: dict[str, Any],
-) -> tuple[Tree, AdaSGDState]:
-    sample = samples.read_sample(updates, params, keywords)
-    dtype, task = sample.value.dtype, task.sparing_frozen(updates, sample)
-    c = Constants(*(jnp.asarray(constant, dtype) for constant in constants))
-    point, gradient = task.feasible(trees.widen(params)), task.regularized(updates, params)
-    size, started = metric.root_mean_square(gradient).astype(dtype), old.ages.steps > 0
-    # A proximal map must act even where the loss is flat.
-    flat = (size == 0) & (~started | (task.proximal is None))
-    usable = jnp.isfinite(sample.value) & jnp.isfinite(size) & ~flat
-    begins = usable & starts.needs_start(old, size, c)
-    ages = trees.zero_unless(~begins, old.ages)
-    surprises = old.surprises.observe(size, old.metric.unit, old.ages)
-
-    # 1. The direction.
-    norm = old.metric._replace(unit=jnp.where(begins, size, old.metric.unit))
-    is_outlier = starts.began_with_outlier(old, size) | (size > metric.bound(norm, ages, c))
-    norm, direction, growth = metric.absorb(norm, gradient, size, ages, usable, c)
-    later = ages.advanced(growth)
-
-    # 2. Now and then, a second gradient.
-    known = old.survey.rescaled(jnp.sqrt(growth))
-    is_lost = started & ~jnp.isfinite(sample.value)
-    question = old.schedule.question(begins, usable, ages.steps, known.soundings > 0, is_lost)
-    position = survey.Position(sample, updates, direction, norm, old)
-    found, verdict = when(
-        question.is_asked,
-        lambda: survey.conduct(known, question, position, task),
-        (known, survey.Verdict.none()),
-    )
-    uphill, retreats = verdict.uphill | (found.heading < 0), verdict.left_domain
-    moves = usable & (~begins | verdict.confirmed) & ~uphill
-    rejects = retreats & (old.health.broken_streak == 0)
-
-    # 3. The step size, from the drift. Drift against a caller's constraint does not count.
-    presmoothed = found.sees_momentum & old.motion.is_smooth
-    ratio = jnp.minimum(found.alignment / c.alignment, 1) * old.motion.ratio(ages.age, presmoothed)
-    step = steering.steer(old.step, ratio, growth, found.reach, later, c)
-    # Until the curvature is known, the step is too small to do harm.
-    blind = jnp.minimum(1e-3 * found.reach, jnp.where(started, old.step.value, jnp.inf))
-    first = steering.StepSize.at(jnp.where(begins, blind, c.first_step * found.reach))
-    step = optax.tree.where(begins | ((known.soundings == 0) & (found.soundings > 0)), first, step)
-    halved = old.step._replace(value=jnp.where(rejects, old.step.value / 2, old.step.value))
-    step = optax.tree.where(moves, step, halved)
-
-    # 4. The average forgets as the gradient shrinks, and as the probes find it lagging.
-    lag = c.lag_gain * jnp.maximum(found.lag.statistic - 1, 0) ** 2
-    remembered = growth * jnp.exp(-c.power / later.span - lag / later.age)
-    settles, unchanged = window.settle(old.window, flat)
-    remembered = jnp.where(settles, unchanged, remembered)
-    averaged = window.absorb(
-        old.window, point, remembered, later.span, moves | settles, old.schedule.calls
-    )
-
-    # 5. The move: both momenta, or back to the average from outside the loss's domain.
-    allowed = task.allowed(point, direction, step.value, norm.unit)
-    motion = drift.advance(
-        old.motion,
-        allowed,
-        norm,
-        rate=jnp.where(moves, drift.drift_rate(later.age, c), 0),
-        fast_rate=jnp.where(moves, 1 - c.momentum, 0),
-        rescale=jnp.where(begins | retreats, 0, trees.divide(old.step.value, step.value)),
-        measures=old.schedule.measures | (later.age < _YOUNG) | (surprises.streak > 0),
-    )
-    fast = motion.momentum
-    if not trees.is_same(updates, sample.grad):
-        # Momentum on top of momentum would swing.
-        fast = optax.tree.where(presmoothed, allowed, fast)
-    move = trees.scale(-step.value, trees.add_scaled(fast, c.drift_gain, motion.drift))
-    move = optax.tree.where(retreats, trees.subtract(averaged.average, point), move)
-    move = trees.zero_unless(moves | retreats, task.update(params, point, move))
-    if task.proximal is not None:
-        move = when(flat, lambda: task.nudge(params), move)
-
-    return without_loss(move, params, old.schedule.calls), AdaSGDState(
-        ages=optax.tree.where(moves, later, ages),
-        step=step,
-        metric=norm,
-        motion=motion,
-        window=averaged,
-        survey=found,
-        schedule=old.schedule.tick(),
-        surprises=trees.zero_unless(~begins, optax.tree.where(usable, surprises, old.surprises)),
-        clipped=trees.increment(old.clipped, moves & is_outlier),
-        rejected=trees.increment(old.rejected, rejects),
-        health=old.health.record(
-            broken=~(moves | flat | verdict.mismatched | uphill),
-            flat=flat,
-            uphill=uphill,
-            mismatched=verdict.mismatched,
-        ),
-    )
+from adasgd_jax.optimizers.default.options import Options
+from adasgd_jax.optimizers.default.preconditioners import Edits, choose
+from adasgd_jax.optimizers.default.rounding import stochastic_round
+from adasgd_jax.optimizers.default.state import AdaSGDState, Statistics
+from adasgd_jax.optimizers.default.views import Leaves, to_leaves, to_tree, to_vector
+from adasgd_jax.optimizers.default.watch import Watch
 
 
-def from_constants(
-    constants: Constants,
-    weight_decay: Scalar = 0.0,
-    mask: Any = None,
-    projection: Callable[..., Tree] | None = None,
-) -> optax.GradientTransformationExtraArgs:
-    """`adasgd` with other constants, for ablations."""
-    task = read_task(weight_decay, mask, projection)
+class Rule(NamedTuple):
+    """The rule for one shape of parameters.
 
-    def update(updates: Tree, state: Any, params: Tree = None, **keywords: Any) -> tuple[Tree, Any]:
-        return _update(constants, task, updates, state, params, keywords)
-
-    return optax.GradientTransformationExtraArgs(functools.partial(blank, task), update)
-
-
-def adasgd(
-    *,
-    weight_decay: Scalar = 0.0,
-    mask: Any = None,
-    projection: Callable[..., Tree] | None = None,
-) -> optax.GradientTransformationExtraArgs:
-    """The recommended optimizer: no learning rate, no schedule and no horizon.
-
-    It takes RMS-normalized steps with fast and slow momentum. The step grows while the run
-    drifts farther than a random walk would, and shrinks once it only shakes. A second gradient
-    on one batch in 16 measures the curvature, and sets the length of the average that
-    `eval_params` returns. Evaluate and ship that average.
-
-    Args:
-        weight_decay: Adds ½·weight_decay·‖params‖² to the loss. It is part of the objective,
-            unlike AdamW's, whose strength depends on a learning rate.
-        mask: Booleans shaped like (a prefix of) the parameters, or a function that gives
-            them: which parameters decay.
-        projection: `projection(params)` onto a convex set, as in `optax.projections`, or a
-            proximal map `projection(params, step_size)`. Steps are then not normalized by
-            coordinate, since that would move the solution.
-
-    >>> import jax
-    >>> import adasgd_jax as ag
-    >>> tx, x = adasgd(), jnp.zeros(2)
-    >>> step, state = jax.jit(ag.make_step(lambda x: jnp.sum((x - 300.0) ** 2), tx)), tx.init(x)
-    >>> for _ in range(500):
-    ...     x, state, value = step(x, state)
-    >>> ag.eval_params(state, x).round().tolist()
-    [300.0, 300.0]
+    Attributes:
+        yields: The whitening stops at a caller's edits.
+        is_careful: The gradient may answer a step late, as in a network or behind a filter.
     """
-    return from_constants(Constants(), weight_decay, mask, projection)
+
+    c: Constants
+    options: Options
+    blocks: Blocks
+    whitener: metric.Whitener
+    yields: bool
+    is_careful: bool
+
+    @classmethod
+    def of(
+        cls, params: Tree, c: Constants, preconditioner: str | metric.Whitener, options: Options
+    ) -> "Rule":
+        blocks = Blocks.of(params, options.needs_euclidean(params))
+        whitener = choose(preconditioner, blocks, options.proximal is not None)
+        c = Constants(*(jnp.asarray(constant, blocks.dtype) for constant in c))
+        yields = preconditioner == "auto" and whitener is not metric.IDENTITY
+        return cls(c, options, blocks, whitener, yields, blocks.kind == "leaf")
+
+    def init(self, params: Tree) -> AdaSGDState:
+        """All zeros. The first step reads the parameters' size, as does each restart."""
+        squares, fast, slow, mean = (trees.wide_zeros(params) for _ in range(4))
+        return AdaSGDState(
+            squares,
+            fast,
+            slow,
+            mean,
+            self.whitener.init(self.blocks),
+            Edits.blank(self.blocks) if self.yields else trees.counter(),
+            Statistics.blank(self.blocks),
+            trees.counter(),
+            Health.blank(),
+            Watch.blank(self.blocks.dtype),
+        )
+
+    def update(
+        self, grads: Tree, state: AdaSGDState, params: Tree, value: jax.Array, is_uphill: jax.Array
+    ) -> tuple[Tree, AdaSGDState]:
+        """`value` is the loss, or zero. `is_uphill` says that an earlier link flipped the sign."""
+        c, options, blocks, old = self.c, self.options, self.blocks, state.statistics
+        point = options.feasible(trees.widen(params))
+        x, gradient = to_leaves(point), to_leaves(grads)
+        if options.l2 is not None or options.weight_decay is not None:
+            penalized = to_leaves(options.penalized(point, grads, state.drift))
+        if options.l2 is not None:
+            gradient = trees.add_scaled(gradient, options.l2, penalized)
+        sizes = blocks.over_leaf(blocks.mean([jnp.abs(leaf) for leaf in gradient]))
+
+        is_finite = jnp.isfinite(value) & jnp.all(jnp.isfinite(sizes))
+        # A proximal map must act even where the loss is flat.
+        is_flat = is_finite & jnp.all(sizes == 0) & (options.is_projection or not options.proximal)
+        way, heading = trees.subtract(to_leaves(state.average), x), to_leaves(state.drift)
+        if options.weight_decay is not None:
+            heading = trees.add_scaled(heading, options.weight_decay, penalized)
+        is_uphill |= signs.is_flipped_after(heading, way, old.steps)
+        moves = is_finite & ~is_flat & ~is_uphill
+        retreats = ~is_finite & restarts.has_left_domain(state.health, old.steps)
+
+        positions = blocks.mean_square(x)
+        new, found = self._sized(old, jnp.where(moves, sizes, 0), positions)
+        # The selection comes last, or XLA would square the factor and the gradient apart.
+        direction = trees.zero_unless(moves, blocks.times(found.factor, gradient))
+
+        edits, is_edited = state.edits, None
+        if self.yields:
+            edits = edits.observe(to_vector(x, blocks.dtype), old.steps, trees.resolution(params))
+            is_edited = edits.are_recent(old.steps)
+        new, direction, squares, whitening = self._normalized(
+            new, direction, to_leaves(state.squares), state.whitening, moves, is_edited
+        )
+
+        control, calm = step_control.steer(
+            new.control,
+            new.drift,
+            positions,
+            new.shares,
+            found.growth,
+            new.clocks,
+            blocks,
+            c,
+            self.is_careful,
+        )
+        step, remembered = options.capped(control.step, new.control.step, old.steps)
+        new = new._replace(control=control._replace(step=remembered), applied=step)
+        gain, length = c.drift_gain * calm, step / (1 + c.drift_gain)
+        if blocks.kind == "model":
+            mapped = options.gradient_mapping(point, to_tree(direction, point), *length, *new.unit)
+            direction = trees.zero_unless(moves, to_leaves(mapped))
+
+        # The momenta hold raw gradients in the latest unit, and a retreat empties them.
+        carried = jnp.where(moves, 1 / found.change, (~retreats).astype(blocks.dtype))
+        rates = (jnp.where(moves, rate, 0) for rate in momentum.rates(new.clocks, c))
+        fast, slow = (
+            averaging.blend(blocks.times(carried, to_leaves(past)), direction, rate)
+            for past, rate in zip((state.momentum, state.drift), rates, strict=True)
+        )
+        new = self._measured(new, found, gain, (direction, fast, slow), way, x)
+
+        progress = pooled(new.drift.progress, new.weights) * (1 - new.drift.swing)
+        window, share = average.lengthen(
+            old.window, found.growth, progress, trees.size(x), new.clocks, c
+        )
+        rested, resting_share = average.rest(old.window, is_flat)
+        share = jnp.where(moves, share, resting_share)
+        newest = optax.tree.where(share > 0, point, state.average)
+        mean = averaging.blend(state.average, newest, share)
+
+        move = blocks.times(-length, trees.add_scaled(fast, gain, slow))
+        if options.weight_decay is not None:
+            decay = jnp.asarray(options.weight_decay, blocks.dtype) * length * (1 + gain)
+            move = trees.add_scaled(move, 1.0, blocks.times(jnp.expm1(-decay), penalized))
+        move = trees.zero_unless(moves, to_tree(move, params))
+        move = optax.tree.where(retreats, trees.subtract(mean, point), move)
+        if options.proximal is not None:
+            move = trees.subtract(options.feasible(trees.add_scaled(point, 1.0, move)), params)
+        move = stochastic_round(move, params, old.steps)
+        if self.yields:
+            edits = edits._replace(update=to_vector(to_leaves(move), blocks.dtype))
+
+        new = new._replace(steps=trees.increment(old.steps), window=window)
+        halved = old.control._replace(step=old.control.step * jnp.where(retreats, 0.5, 1))
+        return move, AdaSGDState(
+            squares=to_tree(squares, params),
+            momentum=to_tree(fast, params),
+            drift=to_tree(slow, params),
+            average=mean,
+            whitening=whitening,
+            edits=edits,
+            statistics=optax.tree.where(moves, new, old._replace(control=halved, window=rested)),
+            rejected=trees.increment(state.rejected, retreats),
+            health=state.health.record(broken=~is_finite, flat=is_flat, uphill=is_uphill),
+            watch=state.watch.observe(value, sizes.max()),
+        )
+
+    def _sized(
+        self, old: Statistics, sizes: jax.Array, positions: jax.Array
+    ) -> tuple[Statistics, size.Absorbed]:
+        """Starts afresh if that is due, and takes in the gradient's `sizes`."""
+        # The first gradient sets the scale, unless the second shows that it was an outlier.
+        was_outlier = (old.steps == 1) & (sizes.max() < old.unit.max() / 100)
+        rings = old.alarm.rings(old.drift, old.weights, old.steps, self.c)
+        begins = (old.clocks.span == 0) | was_outlier | rings
+        clocks, drift, window = trees.zero_unless(~begins, (old.clocks, old.drift, old.window))
+        control = step_control.begin(positions, self.blocks, self.c)
+        control = optax.tree.where(begins, control, old.control)
+        reach = control.step / control.step.max() * self.blocks.counts
+        found = size.absorb(old.unit, sizes, reach, clocks, self.c)
+        return old._replace(
+            clocks=clocks.advanced(found.growth),
+            unit=found.unit,
+            weights=reach * trees.divide(found.unit, found.unit.max()),
+            drift=drift,
+            control=control,
+            window=window,
+            alarm=old.alarm.cleared(begins, rings),
+            clipped=trees.increment(old.clipped, found.is_outlier | was_outlier),
+        ), found
+
+    def _normalized(
+        self,
+        now: Statistics,
+        gradient: Leaves,
+        squares: Leaves,
+        whitening: Any,
+        moves: jax.Array,
+        is_edited: jax.Array | None,
+    ) -> tuple[Statistics, Leaves, Leaves, Any]:
+        """The direction in the metric, and the metric's next `squares` and `whitening`."""
+        c, blocks, shares = self.c, self.blocks, jnp.ones_like(now.shares)
+        rate = jnp.minimum(now.clocks.rate(c.long_memory), c.fastest_forgetting)
+        rate = jnp.where(moves, jnp.maximum(rate, 1 / now.clocks.span), 0)
+        if blocks.kind == "coordinate":
+            shares = metric.second_moment(now.shares, blocks.mean_square(gradient), rate)
+        weights = now.weights * trees.root(shares)
+        weights = trees.divide(weights, weights.max())
+        context = metric.Context(blocks, now.clocks, moves, weights, c)
+        direction, whitening = self.whitener.update(whitening, gradient, context)
+        if is_edited is not None:
+            direction = optax.tree.where(is_edited, gradient, direction)
+        if blocks.kind != "model":
+            direction, squares = metric.normalize(squares, direction, rate)
+        return now._replace(shares=shares, weights=weights), direction, squares, whitening
+
+    def _measured(
+        self,
+        now: Statistics,
+        found: size.Absorbed,
+        gain: jax.Array,
+        directions: tuple[Leaves, Leaves, Leaves],
+        way: Leaves,
+        x: Leaves,
+    ) -> Statistics:
+        """Takes in the sizes of the direction, m and w, and the `way` from x to the average."""
+        c, blocks, trail = self.c, self.blocks, jnp.maximum(now.window.length - 1, 0)
+        own, fast, slow = map(blocks.mean_square, directions)
+        scale = blocks.spread(trees.divide(c.slack, now.control.step * trail))
+        blur = jnp.finfo(blocks.dtype).eps * trail
+        real = blocks.mean(momentum.realized(directions[2], way, x, scale, blur))
+        squares = momentum.Squares(own, fast, slow, jnp.where(trail > 0, real, slow))
+        drift = momentum.observe(now.drift, squares, found, now.weights, now.clocks, c)
+        # A later link may shorten each step, and then the path is shorter too.
+        followed = trees.divide(pooled(squares.realized, now.weights), pooled(slow, now.weights))
+        speed = now.applied * (trees.root(fast) + gain * trees.root(slow)) / (1 + c.drift_gain)
+        path = now.control.path + jnp.clip(2 * followed, 0.5, 1) ** 2 * trees.root(
+            blocks.over_leaf(speed**2)
+        )
+        return now._replace(
+            drift=drift,
+            control=now.control._replace(path=path),
+            alarm=now.alarm.observe(drift.signal * jnp.minimum(drift.power, 1), now.control.signal),
+        )

@@ -1,72 +1,106 @@
 """The state of `adasgd`, and what it reports."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from adasgd_jax import averaging
 from adasgd_jax._core import trees
-from adasgd_jax._core.health import Health
+from adasgd_jax._core.health import Fault, Health
+from adasgd_jax._core.paths import Path
 from adasgd_jax._core.trees import Tree
-from adasgd_jax._core.validation import require_inexact
-from adasgd_jax.optimizers.default import drift, metric, starts, steering, survey, window
-from adasgd_jax.optimizers.default.ages import Ages
-from adasgd_jax.optimizers.default.schedule import Schedule
-from adasgd_jax.optimizers.default.task import Task
+from adasgd_jax.optimizers.default import formats
+from adasgd_jax.optimizers.default.average import Window
+from adasgd_jax.optimizers.default.blocks import Blocks, pooled
+from adasgd_jax.optimizers.default.momentum import Drift
+from adasgd_jax.optimizers.default.restarts import Alarm
+from adasgd_jax.optimizers.default.size import Clocks
+from adasgd_jax.optimizers.default.step_control import Control
+from adasgd_jax.optimizers.default.watch import Watch
+
+
+class Statistics(NamedTuple):
+    """All that a skipped batch leaves as it is, apart from the buffers.
+
+    Attributes:
+        unit: G, the gradient's size, for each block.
+        shares: The mean square of a block's gradient in units of G.
+        weights: What one step does to the loss in each block, at most 1.
+        applied: The step sizes of the last move, after `max_step`.
+        clipped: The number of outliers that were shortened.
+    """
+
+    steps: jax.Array
+    clocks: Clocks
+    unit: jax.Array
+    shares: jax.Array
+    weights: jax.Array
+    drift: Drift
+    control: Control
+    applied: jax.Array
+    window: Window
+    alarm: Alarm
+    clipped: jax.Array
+
+    @classmethod
+    def blank(cls, blocks: Blocks) -> "Statistics":
+        def zeros(vectors: int, scalars: int = 0) -> list[jax.Array]:
+            shapes = [blocks.counts.shape] * vectors + [()] * scalars
+            return [jnp.zeros(shape, blocks.dtype) for shape in shapes]
+
+        return cls._make(
+            [
+                *(trees.counter(), Clocks(*zeros(0, 2)), *zeros(3), Drift(*zeros(4, 3))),
+                *(Control(*zeros(5, 3)), *zeros(1), Window(*zeros(0, 2)), Alarm(*zeros(0, 2))),
+                trees.counter(),
+            ]
+        )
 
 
 class AdaSGDState(NamedTuple):
-    """State of `adasgd`: four buffers of the parameters' size, and scalars.
+    """State of `adasgd`: four buffers of the parameters' size, and a few numbers for each block.
 
     Attributes:
-        clipped: The outliers whose gradient was shortened.
-        rejected: The steps that left the loss's domain and were taken back.
+        rejected: How often the run went back to the average from outside the loss's domain.
     """
 
-    ages: Ages
-    step: steering.StepSize
-    metric: metric.Metric
-    motion: drift.Motion
-    window: window.Window
-    survey: survey.Survey
-    schedule: Schedule
-    surprises: starts.Surprises
-    clipped: jax.Array
+    squares: Tree
+    momentum: Tree
+    drift: Tree
+    average: Tree
+    whitening: Any
+    edits: Any
+    statistics: Statistics
     rejected: jax.Array
     health: Health
+    watch: Watch
 
-    def evaluated(self, params: Tree) -> Tree:
-        return self.window.including(params)
+    def evaluation(self) -> tuple[Tree, Callable[[Tree, Tree], Tree]]:
+        share = 1 / (self.statistics.window.length + 1)
+        return self.average, functools.partial(averaging.blend, rate=share)
+
+    def upgraded(self, stored: dict[Path, Any], path: Path) -> dict[Path, Any]:
+        return formats.upgraded(stored, path, self)
 
     def report(self) -> dict[str, jax.Array]:
-        return self.health.report() | {
-            "step_size": self.step.value,
-            "curvature": trees.divide(self.metric.unit, self.survey.reach),
-            "gradient_rms": self.metric.unit,
-            "drift_ratio": self.motion.ratio(self.ages.age),
-            "window": self.window.length,
-            "clipped": self.clipped,
+        own = self.statistics
+        return {
+            "step_size": jnp.exp(pooled(jnp.log(own.applied + 1e-37), own.weights + 1e-30)),
+            "gradient_rms": own.unit.mean(axis=-1),
+            "drift_ratio": pooled(own.drift.ratio, own.weights),
+            "window": own.window.length,
+            "clipped": own.clipped,
             "rejected": self.rejected,
+            "restarts": own.alarm.raised,
+            "skipped": self.health.skipped,
+            "uphill": self.health.uphill,
         }
 
-    def faults(self) -> dict[str, jax.Array]:
-        return self.health.faults(self.ages.steps > 0)
-
-
-def blank(task: Task, params: Tree) -> AdaSGDState:
-    require_inexact(params)
-    dtype = trees.scalar_dtype(params)
-    return AdaSGDState(
-        ages=Ages.blank(dtype),
-        step=steering.StepSize.at(jnp.zeros((), dtype)),
-        # A Euclidean projection finds the minimizer only after a Euclidean step.
-        metric=metric.blank(params, per_coordinate=task.proximal is None),
-        motion=drift.Motion.blank(params),
-        window=window.Window.blank(params),
-        survey=survey.Survey.blank(dtype),
-        schedule=Schedule.blank(),
-        surprises=starts.Surprises.blank(dtype),
-        clipped=trees.counter(),
-        rejected=trees.counter(),
-        health=Health.blank(),
-    )
+    def faults(self) -> dict[Fault, jax.Array]:
+        own = self.statistics
+        return self.health.faults(own.steps, self.watch.has_loss) | self.watch.faults(
+            own.steps, own.control, own.applied, pooled(own.drift.ratio, own.weights)
+        )

@@ -1,0 +1,103 @@
+"""Momentum on two time scales, and what their sizes say about the run.
+
+The drift w is the mean direction over the last quarter of the run. Pure noise gives it the size
+of a random walk. If it is larger, the run is still travelling. If it is far smaller, the run is
+caught in a well and only shakes. Signal that is in the fast momentum m and not in w is a swing:
+the mark of ordered data, of a game, or of a delay in the caller's chain.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from adasgd_jax import averaging
+from adasgd_jax._core import trees
+from adasgd_jax.optimizers.default.blocks import pooled
+from adasgd_jax.optimizers.default.constants import Constants
+from adasgd_jax.optimizers.default.size import Absorbed, Clocks
+from adasgd_jax.optimizers.default.views import Leaves
+
+
+class Squares(NamedTuple):
+    """Each block's mean square of the direction, of m and of w, and the real part of w's."""
+
+    direction: jax.Array
+    momentum: jax.Array
+    drift: jax.Array
+    realized: jax.Array
+
+
+class Drift(NamedTuple):
+    """The statistics of the momenta. The first four have an entry for each block.
+
+    Attributes:
+        walk: The expected square of w if the directions were independent.
+        smooth_walk: The same as m implies it, which does not see a stiff direction oscillate.
+        ratio: ρ², the square of w over that of a random walk.
+        progress: The same for the part of w that the parameters followed, with swings as noise.
+        swing: The share of m's square that is signal and not in w.
+        power: The direction's square, averaged like m.
+        signal: The share of `power` that is in m.
+    """
+
+    walk: jax.Array
+    smooth_walk: jax.Array
+    ratio: jax.Array
+    progress: jax.Array
+    swing: jax.Array
+    power: jax.Array
+    signal: jax.Array
+
+
+def rates(clocks: Clocks, c: Constants) -> tuple[jax.Array, jax.Array]:
+    """Those of m and w."""
+    slow = c.drift_memory / (clocks.age + c.drift_memory - 1)
+    return jnp.maximum(c.momentum_rate, slow), slow
+
+
+def realized(drift: Leaves, way: Leaves, params: Leaves, scale: Leaves, blur: jax.Array) -> Leaves:
+    """w², but no more than the `way` from the parameters to their average confirms, with its sign.
+
+    `scale` turns that way into units of w. Motion below the share `blur` may have been rounded off.
+    """
+
+    def confirmed(w: jax.Array, way: jax.Array, x: jax.Array, scale: jax.Array) -> jax.Array:
+        return jnp.clip(scale * (w * way + blur.astype(x.dtype) * jnp.abs(w * x)), -w * w, w * w)
+
+    return list(map(confirmed, drift, way, params, scale))
+
+
+def observe(
+    old: Drift,
+    squares: Squares,
+    found: Absorbed,
+    weights: jax.Array,
+    clocks: Clocks,
+    c: Constants,
+) -> Drift:
+    """The old squares are carried over to the gradient's new unit. `weights` pool the blocks."""
+    fast, slow = rates(clocks, c)
+    # An average at the rate r keeps the share r/(2 − r) of white noise's square.
+    kept_fast, kept_slow = fast / (2 - fast), slow / (2 - slow)
+    forgotten = ((1 - slow) / found.change) ** 2
+    walk = forgotten * old.walk + slow**2 * squares.direction
+    smooth_walk = forgotten * old.smooth_walk + slow**2 * squares.momentum / kept_fast
+    noise = jnp.minimum(walk, smooth_walk)
+
+    in_momentum = smooth_walk * kept_fast / kept_slow
+    total = pooled(in_momentum, weights)
+    white = kept_fast * pooled(walk, weights) / kept_slow
+    swing = jnp.maximum(trees.divide(total - white - pooled(squares.drift, weights), total), 0)
+
+    power = averaging.blend(old.power / found.growth, pooled(squares.direction, weights), fast)
+    progress = trees.divide(squares.realized, noise + c.swing_weight * swing * in_momentum)
+    return Drift(
+        walk=walk,
+        smooth_walk=smooth_walk,
+        ratio=trees.divide(squares.drift, noise),
+        progress=jnp.maximum(progress, 0),
+        swing=swing,
+        power=power,
+        signal=jnp.minimum(trees.divide(pooled(squares.momentum, weights), power), 1),
+    )
