@@ -14,6 +14,8 @@ from experiments.optimizers import peers, runs, tables
 from experiments.speed import command as speed
 from experiments.speed import loops, numba_loop
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("peer", ["numba", "by hand"])
 def test_speed_peers_compute_the_sweeps_result(peer, x64):
@@ -84,5 +86,6 @@ def test_benchmark_writes_a_report_and_resumes(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["poisson", "ensemble", "language-model"])
 def test_examples_learn(name, tmp_path):
     curves = examples.compare(name, 200, tmp_path)
-    assert curves["adasgd"].held_out[-1] < curves["adasgd"].held_out[0]
+    ours, adam = (curve.held_out for curve in curves.values())
+    assert ours[-1] < adam[-1] < adam[0]
     assert (tmp_path / f"{name}.png").exists()

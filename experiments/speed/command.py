@@ -12,7 +12,10 @@ PARTS = {
     "peers": ("The classic optimizer on §8.1, µs a step and run", sweeps.against_peers),
     "limit": ("What a step is made of", sweeps.machine_limit),
     "by-hand": ("The same computation by hand, µs a step and run", sweeps.against_same_computation),
-    "training": ("A training step, relative to Adam's", training.against_adam),
+    "training": (
+        "A training step: Adam's; adasgd, matrix and classic over it",
+        training.against_adam,
+    ),
     "size": ("Ten times the steps or the seeds", scaling.with_size),
     "devices": ("Two devices against one", scaling.with_devices),
     "around": ("Around a sweep", scaling.around_a_sweep),

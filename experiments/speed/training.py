@@ -12,11 +12,15 @@ import optax
 import adasgd_jax as ag
 from experiments import models
 from experiments.reporting import Row
-from experiments.speed.timing import Effort, best_of, seconds_of
+from experiments.speed.timing import Effort, best_of, steps_that_last
 
-OPTIMIZERS = {"Adam": optax.adam(1e-3), "adasgd": ag.adasgd(), "classic": ag.adasgd_classic()}
-# A whole number of the probe's periods.
-_STRETCH = 16
+OPTIMIZERS = {
+    "Adam": optax.adam(1e-3),
+    "adasgd": ag.adasgd(),
+    "matrix": ag.adasgd(preconditioner="matrix"),
+    "classic": ag.adasgd_classic(),
+}
+_BATCHES, _LEAST_STEPS = 16, 100
 Model = tuple[Any, Callable[..., jax.Array], Callable[[jax.Array], Any]]
 
 
@@ -59,43 +63,44 @@ MODELS: dict[str, Callable[[], Model]] = {
 
 
 class _Loop:
-    """Trains with donated buffers, past the first calls, in which `adasgd` probes more often."""
+    """Trains with donated buffers. Each run counts from the first step."""
 
     def __init__(self, model: Model, tx: Any):
         params, loss, draw = model
-        self.batches = [draw(jax.random.key(number)) for number in range(_STRETCH)]
-        self.carry = (jax.tree.map(jnp.copy, params), tx.init(params))
+        self.batches = [draw(jax.random.key(number)) for number in range(_BATCHES)]
+        self.start = (params, tx.init(params))
         began = time.perf_counter()
         step = jax.jit(ag.make_step(loss, tx), donate_argnums=(0, 1))
-        self.step = step.lower(*self.carry, self.batches[0]).compile()
+        self.step = step.lower(*self.start, self.batches[0]).compile()
         self.compile_seconds = time.perf_counter() - began
+        memory: Any = self.step.memory_analysis()
+        self.peak_bytes = memory.argument_size_in_bytes + memory.temp_size_in_bytes
 
-    def run(self, stretches: int) -> Any:
-        for batch in self.batches * stretches:
-            self.carry = self.step(*self.carry, batch)[:2]
-        return self.carry
+    def run(self, steps: int) -> Any:
+        carry = jax.tree.map(jnp.copy, self.start)
+        for number in range(steps):
+            carry = self.step(*carry, self.batches[number % _BATCHES])[:2]
+        return carry
 
 
 def against_adam(effort: Effort) -> Iterator[Row]:
     for name, build in list(MODELS.items())[: 1 if effort.quick else None]:
         model = build()
         loops = {label: _Loop(model, tx) for label, tx in OPTIMIZERS.items()}
-        for label, loop in loops.items():
-            jax.block_until_ready(loop.run(17 if label == "adasgd" else 1))
-        stretches = max(1, round(effort.seconds / seconds_of(loops["Adam"].run, 1)))
-        calls: dict[str, Any] = {k: functools.partial(v.run, stretches) for k, v in loops.items()}
-        times = best_of(calls, effort.repeats + 1)
-        leaves, others = jax.tree.leaves(model[0]), ("adasgd", "classic")
-        adam_compile = loops["Adam"].compile_seconds
+        adam = loops["Adam"]
+        steps = max(_LEAST_STEPS, steps_that_last(adam.run, effort.seconds))
+        calls: dict[str, Any] = {k: functools.partial(v.run, steps) for k, v in loops.items()}
+        times, leaves = best_of(calls, effort.repeats), jax.tree.leaves(model[0])
+
+        def beside_adam(found: dict[str, float], unit: str) -> str:
+            ratios = (f"{value / found['Adam']:.2f}" for value in list(found.values())[1:])
+            return f"{found['Adam']:.3g} {unit}; {', '.join(ratios)}"
+
         yield {
             "model": name,
             "parameters": sum(leaf.size for leaf in leaves),
             "leaves": len(leaves),
-            "Adam, ms": 1e3 * times["Adam"] / (stretches * _STRETCH),
-            **{f"{label} ×": times[label] / times["Adam"] for label in others},
-            "Adam compiles, s": adam_compile,
-            **{
-                f"{label} compiles ×": loops[label].compile_seconds / adam_compile
-                for label in others
-            },
+            "step": beside_adam({k: 1e3 * time / steps for k, time in times.items()}, "ms"),
+            "peak memory": beside_adam({k: v.peak_bytes / 1e6 for k, v in loops.items()}, "MB"),
+            "compiling": beside_adam({k: v.compile_seconds for k, v in loops.items()}, "s"),
         }

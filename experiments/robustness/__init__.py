@@ -1,0 +1,1 @@
+"""`adasgd()` beside Adam on problems that are drawn at random."""

@@ -1,0 +1,76 @@
+"""Kinds of problem that ruin a step size which grows without a bound."""
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from regression import adasgd, batches, error, train
+
+import adasgd_jax as ag
+from experiments.robustness import command, kinds, trials
+
+
+def test_one_feature_far_larger_than_the_rest():
+    scales = np.array([1, 1, 1, 1e6], "float32")
+    rows, targets = batches()
+    assert error(train(adasgd(), (rows * scales, targets))[2][-1] * scales) < 0.01
+
+
+def test_named_constants_of_any_size_beside_an_unused_one():
+    times = np.linspace(0, 1e9, 400, dtype="float32")
+    truth = {"amplitude": 5e9, "rate": 5e-9, "offset": 2e8, "unused": 1e9}
+
+    def curve(p, t):
+        return p["amplitude"] * jnp.exp(-p["rate"] * t) + p["offset"]
+
+    def loss(p, t):
+        return jnp.mean(((curve(p, t) - curve(truth, t)) / 1e9) ** 2)
+
+    start = {name: jnp.float32(value / 3) for name, value in truth.items()}
+    params, state, _ = train(
+        adasgd(), np.random.default_rng(0).choice(times, (2000, 32)), start, loss
+    )
+    found = ag.eval_params(state, params)
+    assert found.pop("unused") == start["unused"]
+    assert found == pytest.approx({name: truth[name] for name in found}, rel=1e-3)
+
+
+def test_a_slow_filter_after_the_optimizer():
+    assert error(train(optax.chain(adasgd(), optax.ema(0.99)), batches(4000))[2][-1]) < 0.01
+
+
+def test_a_burst_of_outliers_does_not_cost_the_average():
+    def run(seed):
+        rows, targets = batches(4000, seed=seed)
+        targets[3900:3904] += 100 * rows[3900:3904, :, 0]
+        return ag.diagnostics(train(adasgd(), (rows, targets))[1])["restarts"]
+
+    assert not any(map(run, range(8)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", kinds.CASES, ids=str)
+def test_no_seed_is_ruined(case):
+    for seed in range(8):
+        outcome = trials.run_adasgd(case.family, case.conditions(seed))
+        assert outcome.error < outcome.start
+        assert not outcome.alarms
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case",
+    [case for case in kinds.CASES if case.kind in ("dependent data", "rare events", "units")],
+    ids=str,
+)
+def test_the_worst_seed_is_near_that_of_a_well_set_adam(case):
+    assert case.worst_of_adasgd(range(8)) < 1.5 * case.worst_of_adam(range(8))
+
+
+@pytest.mark.slow
+def test_the_command_names_the_seed_of_each_problem(capsys):
+    assert command.main(["--first", "3", "--count", "1"]) == 0
+    family, conditions = trials.problem_of(3)
+    cells = [cell.strip() for cell in capsys.readouterr().out.splitlines()[-3].split("|")]
+    assert (cells[1], cells[2], cells[7]) == ("3", family, conditions.describe())
+    assert float(cells[5]) == pytest.approx(trials.run_control(family, conditions), rel=0.01)
