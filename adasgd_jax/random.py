@@ -2,7 +2,8 @@
 
 Entry i is a keyed hash of i: two multiply–xorshift rounds, each fed one word of the key,
 with multipliers from Wellons's hash-prospector search. That is a dozen 32-bit operations,
-against threefry's hundred, and needs no x64. It suits simulation and not cryptography.
+against threefry's hundred, and needs no x64. Two rounds would not separate related keys, so
+the key is scrambled first, once for each call. It suits simulation and not cryptography.
 """
 
 import math
@@ -15,34 +16,38 @@ import numpy as np
 from adasgd_jax._core.validation import require_count
 
 # Saved results carry this name. Change it whenever a seed's samples change.
-SAMPLER = "mix32-v1"
+SAMPLER = "mix32-v2"
 
 _GOLDEN = np.uint32(0x9E3779B9)
+# The first hexadecimal digits of π.
+_ROUND_CONSTANTS = np.array(
+    [[0x243F6A88, 0x85A308D3], [0x13198A2E, 0x03707344], [0xA4093822, 0x299F31D0]], np.uint32
+)
 
 
-def _hash(counter: jax.Array, first: jax.Array, second: jax.Array) -> jax.Array:
+def _hash(counter: jax.Array, first: Any, second: Any) -> jax.Array:
     bits = counter * _GOLDEN + first
     bits = (bits ^ (bits >> 16)) * np.uint32(0x21F0AAAD) + second
     bits = (bits ^ (bits >> 15)) * np.uint32(0x735A2D97)
     return bits ^ (bits >> 15)
 
 
-def _words(key: jax.Array) -> jax.Array:
+def _scrambled(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The key's words after three Feistel rounds, which map no two keys to the same."""
     words = jax.random.key_data(key)
     if words.shape != (2,):
         raise ValueError(f"expected one threefry key, as from jax.random.key(0); got {key!r}")
-    return words
+    first, second = words
+    for constants in _ROUND_CONSTANTS:
+        first, second = second, first ^ _hash(second, *constants)
+    return first, second
 
 
 def fold_in(key: jax.Array, number: Any) -> jax.Array:
     """A new key for each `number`, like `jax.random.fold_in` at a fraction of the cost."""
-    words = _words(key)
-    counter = jnp.broadcast_to(jnp.asarray(number).astype(jnp.uint32), (2,))
-    # Two passes, since keys must differ in all their bits and neighbouring numbers do not.
-    mixed = _hash(
-        _hash(counter, words, words[::-1]), words[::-1], words + np.array([1, 2], np.uint32)
-    )
-    return jax.random.wrap_key_data(mixed, impl="threefry2x32")
+    first, second = _scrambled(key)
+    words = jnp.stack([first, second + jnp.asarray(number).astype(jnp.uint32)])
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def bits(key: jax.Array, shape: tuple[int, ...] = ()) -> jax.Array:
@@ -50,8 +55,7 @@ def bits(key: jax.Array, shape: tuple[int, ...] = ()) -> jax.Array:
     size = math.prod(shape)
     if size > 2**32:
         raise ValueError(f"one key gives at most 2**32 numbers, but shape {shape} holds {size}")
-    words = _words(key)
-    return _hash(jnp.arange(size, dtype=jnp.uint32).reshape(shape), words[0], words[1])
+    return _hash(jnp.arange(size, dtype=jnp.uint32).reshape(shape), *_scrambled(key))
 
 
 def symmetric_uniform(key: jax.Array, shape: tuple[int, ...] = (), dtype: Any = float) -> jax.Array:

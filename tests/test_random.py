@@ -64,9 +64,45 @@ def test_uniform_numbers_and_indices():
     assert_even(np.asarray(random.indices(key, (10**5,), 10**9)) // 10**7, 100)
 
 
+def key_of(first, second):
+    return jax.random.wrap_key_data(jnp.stack([first, second]).astype(jnp.uint32))
+
+
+RELATED = {
+    "seeds": lambda n: jax.random.key(n),
+    "first words": lambda n: key_of(n, 0 * n),
+    "both words": lambda n: key_of(n, n),
+    "single bits": lambda n: key_of(*jnp.where(jnp.arange(2) == n // 32, 1 << n % 32, 0)),
+    "the counter's stride": lambda n: key_of(n * np.uint32(0x9E3779B9), 0 * n),
+    "steps": lambda n: random.fold_in(jax.random.key(0), n),
+    "seed and step": lambda n: random.fold_in(jax.random.key(n // 8), n % 8),
+    "nested steps": lambda n: random.fold_in(random.fold_in(jax.random.key(0), n // 8), n % 8),
+}
+
+
+@pytest.mark.parametrize("relation", RELATED)
+def test_related_keys_give_independent_streams(relation):
+    keys = jax.vmap(RELATED[relation])(jnp.arange(64, dtype=jnp.uint32))
+    words = np.asarray(jax.vmap(lambda key: random.bits(key, (20_000,)))(keys))
+    for shift in (0, 24):
+        parts = (words >> shift) & 0xFF
+        assert_even(parts[::2] * 256 + parts[1::2], 2**16)
+    for lag in (0, 1):
+        correlations = np.corrcoef(words[:, lag:], words[:, : 20_000 - lag])[:64, 64:]
+        scores = correlations[np.triu_indices(64, 1)] * 20_000**0.5
+        assert np.abs(scores).max() < 5
+        assert stats.kstest(scores, "norm").pvalue > 1e-4
+
+
+def test_a_key_is_independent_of_those_folded_from_it():
+    key = jax.random.key(0)
+    parent, child = (np.asarray(random.bits(k, (10**6,))) for k in (key, random.fold_in(key, 0)))
+    assert_even((parent >> 24) * 256 + (child >> 24), 2**16)
+
+
 def test_a_saved_sampler_name_keeps_its_samples():
-    assert random.SAMPLER == "mix32-v1"
+    assert random.SAMPLER == "mix32-v2"
     assert random.bits(random.fold_in(run_keys(0, 1)[1], 2), (2,)).tolist() == [
-        123307803,
-        1944036035,
+        19624616,
+        1184862018,
     ]

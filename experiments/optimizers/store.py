@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+import adasgd_jax as ag
 from experiments.optimizers.runs import Outcome
 from experiments.optimizers.task import Scored, Task
 
@@ -15,11 +16,12 @@ SHIPPED = Path(__file__).parent / "peer_results"
 
 
 class Store:
-    """The outcomes of one task. Those from other data, steps or seeds are dropped."""
+    """The outcomes of one task. Those from other data, steps, seeds or samples are dropped."""
 
     def __init__(self, folder: Path, task: Task, problem: Scored, seeded_from: Path | None = None):
         size = sum(np.abs(np.asarray(leaf, float)).sum() for leaf in jax.tree.leaves(problem))
-        self.signature = f"{task.steps} steps, {task.seeds} seeds, data {size:.5e}"
+        sampler = ag.random.SAMPLER
+        self.signature = f"{task.steps} steps, {task.seeds} seeds, data {size:.5e}, {sampler}"
         self.path = folder / f"{task.name}.json"
         self.outcomes: dict[str, Outcome] = {}
         for source in filter(None, (seeded_from, folder)):

@@ -26,11 +26,10 @@ def _hash(counter: Any, first: Any, second: Any) -> Any:
 
 
 @_fast
-def _fold_in(first: Any, second: Any, number: Any) -> Any:
-    return (
-        _hash(_hash(number, first, second), second, uint32(first + uint32(1))),
-        _hash(_hash(number, second, first), first, uint32(second + uint32(2))),
-    )
+def _scrambled(first: Any, second: Any) -> Any:
+    first = uint32(first ^ _hash(second, uint32(0x243F6A88), uint32(0x85A308D3)))
+    second = uint32(second ^ _hash(first, uint32(0x13198A2E), uint32(0x03707344)))
+    return second, uint32(first ^ _hash(second, uint32(0xA4093822), uint32(0x299F31D0)))
 
 
 @_fast
@@ -65,10 +64,11 @@ def _run(matrix: Any, scales: Any, error: Any, key: Any, steps: int) -> None:
     offset, grad, trial = np.empty_like(error), np.empty_like(error), np.empty_like(error)
     alpha, curvature, variance, moment = 1.0, 0.0, 0.0, 0.0
     n, searching, last_step, last_loss = 0, True, 0.0, 0.0
+    stream = _scrambled(key[0], key[1])
     for step in range(steps):
-        first, second = _fold_in(key[0], key[1], step)
+        first, second = _scrambled(stream[0], uint32(stream[1] + step))
         _fill(entries, first, second, scales[0])
-        first, second = _fold_in(first, second, 0)
+        first, second = _scrambled(first, second)
         _fill(offset, first, second, scales[1])
         before = _loss(matrix, omega, offset, error, grad, True)
         slope = 0.0

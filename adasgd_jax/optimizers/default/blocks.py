@@ -75,9 +75,10 @@ class Blocks(NamedTuple):
         """Each block's value replaced by the mean over its leaf."""
         if self.kind != "coordinate":
             return values
-        owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        sums = jax.ops.segment_sum(values, owner, len(self.sizes), indices_are_sorted=True)
-        return (sums / self.sizes.astype(self.dtype))[owner]
+        # A scatter would be slow on a CPU, and sum in no fixed order on a GPU.
+        owns = np.repeat(np.eye(len(self.sizes), dtype=bool), self.sizes, axis=1)
+        means = jnp.where(owns, values[None], 0).sum(axis=1) / self.sizes.astype(self.dtype)
+        return jnp.where(owns, means[:, None], 0).sum(axis=0)
 
     def spread(self, values: jax.Array) -> Leaves:
         """For each leaf, its blocks' values in a form that multiplies it."""
