@@ -3,7 +3,9 @@
 import argparse
 import csv
 import io
+import math
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,16 +16,31 @@ from tabulate import tabulate
 
 import adasgd_jax as ag
 from adasgd_jax._core.files import make_writable_folder, require_writable_folder, write_atomically
+from adasgd_jax._core.validation import require_count
 
-OPTIMIZERS: dict[str, Callable[[Any], Any]] = {
-    "constant": lambda problem: ag.baselines.constant(1 / problem.L),
-    "robbins-monro": lambda problem: ag.baselines.robbins_monro(1 / (2 * problem.L)),
+
+def _constant(problem: Any, factor: float = 1.0) -> Any:
+    return ag.baselines.constant(factor / problem.L)
+
+
+def _robbins_monro(problem: Any, factor: float = 0.5) -> Any:
+    return ag.baselines.robbins_monro(factor / problem.L)
+
+
+OPTIMIZERS: dict[str, Callable[..., Any]] = {
+    "constant": _constant,
+    "robbins-monro": _robbins_monro,
     "ideal": ag.baselines.ideal,
     "classic": lambda problem: ag.adasgd_classic(),
     "classic-alternative": lambda problem: ag.adasgd_classic(variance="alternative"),
     "adasgd": lambda problem: ag.adasgd(),
 }
 _DEFAULT_OPTIMIZERS = ["constant", "robbins-monro", "ideal", "classic", "adasgd"]
+# With --tune, the first step in units of 1/L.
+_FACTORS = {
+    "constant": [2.0**power for power in range(-10, 2)],
+    "robbins-monro": [2.0**power for power in range(-3, 7)],
+}
 _COLUMNS = ("suboptimality", "squared_distance", "step_size")
 
 
@@ -52,6 +69,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--sigma-b", type=float, nargs="+", default=[0.0, 0.1], help="noise at the minimizer")
     add("--optimizers", nargs="+", choices=OPTIMIZERS, default=_DEFAULT_OPTIMIZERS, metavar="NAME",
         help=f"any of {', '.join(OPTIMIZERS)}")  # fmt: skip
+    add("--tune", action="store_true",
+        help="give constant and robbins-monro their best step, chosen on further seeds")  # fmt: skip
+    add("--iterate", choices=("own", "last", "average"), default="own",
+        help="measure each at its own result, or all alike")  # fmt: skip
     add("--seeds", type=int, default=16, help="runs of each optimizer")
     add("--steps", type=int, default=50_000, help="steps of each run")
     add("--seed", type=int, default=0, help="the root of all random keys")
@@ -68,16 +89,26 @@ def _table(result: ag.SweepResult) -> list[dict[str, Any]]:
     """A row for each cell, with the means at the last step."""
     last = result.sel(step=result.steps[-1]) if "step" in result.metrics.dims else result
     axes = [str(axis) for axis in last.diverged.dims if axis != "seed"]
-    first, *others = [name for name in ("objective", "loss", *_COLUMNS) if name in last.metrics]
-    table = last.summary(first).rename(mean=first, lower="95% from", upper="95% to")
-    table = table.assign({name: last.summary(name)["mean"] for name in others})
-    table["diverged"] = last.diverged.sum(set(last.diverged.dims) - set(axes))
-    table = table.drop_vars("runs").transpose(*axes[1:], ...)
-    order = table[first].dims
-    return [
-        {str(name): table[name].isel(at, missing_dims="ignore").item() for name in (*order, *table)}
-        for at in (dict(zip(order, i, strict=True)) for i in np.ndindex(table[first].shape))
+    recorded = {str(name).removeprefix("recorded_") for name in last.metrics.data_vars}
+    first, *others = [n for n in ("objective", "loss", "error", *_COLUMNS) if n in recorded]
+    lost = last.diverged.sum(set(last.diverged.dims) - set(axes))
+    band = last.summary(first)
+    columns = [(first, band["mean"]), ("95% from", band["lower"]), ("95% to", band["upper"])]
+    columns += [(name, last.summary(name)["mean"]) for name in others]
+    labels = [
+        *axes[1:],
+        *axes[:1],
+        *(str(n) for n in lost.coords if lost[n].dims and n not in axes),
     ]
+    columns = [(f"recorded_{n}" if n in labels else n, values) for n, values in columns]
+    rows = []
+    for index in np.ndindex(*(lost.sizes[axis] for axis in axes[1:] + axes[:1])):
+        at = dict(zip(axes[1:] + axes[:1], index, strict=True))
+        cell, place = lost.isel(at), tuple(at[axis] for axis in axes)
+        row = {name: cell[name].item() for name in labels}
+        row |= {name: values.to_numpy()[place].item() for name, values in columns}
+        rows.append(row | {"diverged": cell.item()})
+    return rows
 
 
 def _print_table(result: ag.SweepResult) -> None:
@@ -114,16 +145,25 @@ def _run(options: argparse.Namespace) -> None:
         raise FileExistsError(f"{earlier[0]} exists; choose another --out, or pass --overwrite")
     require_writable_folder(wanted)
 
+    tuned = {name: _FACTORS[name] for name in options.optimizers if name in _FACTORS}
+    if options.tune and not tuned:
+        raise ValueError(f"--tune needs one of the optimizers {', '.join(_FACTORS)}")
+    require_count("seeds", options.seeds)
+    choosing = math.ceil(options.seeds / 4) if options.tune else 0
     with jax.enable_x64(options.precision == "float64"):
         result = ag.sweep(
             problem,
             {name: OPTIMIZERS[name] for name in options.optimizers},
-            grid={"sigma_b": noise_levels},
-            seeds=options.seeds,
+            grid={"sigma_b": noise_levels} | ({"factor": tuned} if options.tune else {}),
+            seeds=choosing + options.seeds,
             steps=options.steps,
             seed=options.seed,
+            iterate=options.iterate,
             checkpoint=options.checkpoint,
         )
+    if options.tune:
+        result = result.best(choose_on=choosing)
+        result.settings.update(seeds=options.seeds)
     result.settings.update(dim=options.dim, mu=options.mu, L=options.L)
     result.settings.update(sigma_a=float(problem(0.0).sigma_a))
     _print_table(result)
@@ -145,11 +185,17 @@ def _run(options: argparse.Namespace) -> None:
     print(f"\nThe table, the data and the pictures are in {folder}")
 
 
+def _show_warning(message: Warning | str, *place: Any, **more: Any) -> None:
+    print(f"adasgd: warning: {message}", file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     try:
-        options.command(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            options.command(options)
     except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
         parser.error(" ".join(str(error).split()))
     except KeyboardInterrupt:

@@ -8,6 +8,7 @@ COMMANDS = {
     "examples": "train four models on real data, beside Adam",
     "figures": "draw the sources' figures and check their claims",
     "finetune": "fine-tune a pretrained text encoder, beside AdamW",
+    "networks": "race adasgd() against tuned AdamW, Muon and SOAP",
     "optimizers": "compare adasgd() with the optimizers of optax",
     "robustness": "compare adasgd() with Adam on problems that are drawn at random",
     "speed": "time sweeps and training steps beside their peers",

@@ -4,10 +4,13 @@ import re
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 import adasgd_jax as ag
-from adasgd_jax.sweeps import simulation
+from adasgd_jax._core.jax_internals import equations_of, nested_code
+from adasgd_jax.sweeps import kernels
+from adasgd_jax.sweeps.devices import Devices
 
 
 def lowered_text(function, platform, *arguments):
@@ -22,19 +25,53 @@ def assert_stays_on_the_device_in_full_precision(text):
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
-@pytest.mark.parametrize("make", [ag.adasgd, ag.adasgd_classic])
+@pytest.mark.parametrize(
+    "make", [ag.adasgd_classic, pytest.param(ag.adasgd, marks=pytest.mark.slow)]
+)
 def test_sweep_lowers(make, platform, monkeypatch):
-    texts, advance = [], simulation.advance
+    texts, advance = [], kernels.advance
 
     class Spy:
         def lower(self, *arguments):
             texts.append(lowered_text(advance, platform, *arguments))
             return advance.lower(*arguments)
 
-    monkeypatch.setattr(simulation, "advance", Spy())
+    monkeypatch.setattr(Devices, "platform", "gpu")
+    monkeypatch.setattr(kernels, "advance", Spy())
     ag.sweep(ag.problems.quadratic(dim=4), make(), seeds=4, steps=2)
     (text,) = texts
     assert_stays_on_the_device_in_full_precision(text)
+
+
+def waits(trace):
+    """The conditionals and loops of unknown length that are inside of no other."""
+    for equation in trace.eqns:
+        if equation.primitive.name in ("cond", "while"):
+            yield equation.primitive.name
+        else:
+            for nested in nested_code(equation):
+                yield from waits(nested)
+
+
+@pytest.mark.parametrize(
+    ("tx", "wanted"),
+    [(optax.adam(0.1), []), (ag.adasgd_classic(), ["cond"] * 2), (ag.adasgd(), ["cond"] * 2)],
+    ids=["adam", "classic", "adasgd"],
+)
+def test_a_step_waits_for_the_host_no_more_often_than_documented(tx, wanted, monkeypatch):
+    advance = kernels.advance
+
+    class Spy:
+        def lower(self, *arguments):
+            raise LookupError(advance.trace(*arguments).jaxpr)
+
+    monkeypatch.setattr(Devices, "platform", "gpu")
+    monkeypatch.setattr(kernels, "advance", Spy())
+    with pytest.raises(LookupError) as caught:
+        ag.sweep(ag.problems.quadratic(dim=4), tx, seeds=4, steps=2)
+    equations = equations_of(caught.value.args[0])
+    (scan,) = [e for e in equations if e.params.get("length") == kernels.SCAN_LENGTH]
+    assert list(waits(scan.params["jaxpr"])) == wanted
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])

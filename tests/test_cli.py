@@ -18,6 +18,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_run_writes_table_data_and_pictures(tmp_path, capsys):
     assert main([*BRIEF, "robbins-monro", "ideal", "classic", "adasgd"]) == 0
     folder = tmp_path / "results" / "run-1"
@@ -32,6 +33,20 @@ def test_run_writes_table_data_and_pictures(tmp_path, capsys):
     printed = capsys.readouterr().out
     main(["show", str(folder / "result.nc")])
     assert printed.startswith(capsys.readouterr().out)
+
+
+def test_tuned_baselines_beat_their_defaults(tmp_path):
+    brief = [*BRIEF, "robbins-monro", "--steps", "1000", "--sigma-b", "0.1", "--L", "10"]
+    main(brief)
+    main([*brief, "--tune"])
+    plain, tuned = (ag.SweepResult.load(tmp_path / f"results/run-{n}/result.nc") for n in (1, 2))
+    assert tuned.diverged.sizes["seed"] == tuned.settings["seeds"] == 2
+    errors = [
+        r.sel(optimizer="constant", step=1000).summary()["mean"].item() for r in (tuned, plain)
+    ]
+    assert errors[0] < errors[1] / 2
+    rows = csv.DictReader((tmp_path / "results/run-2/summary.csv").read_text().splitlines())
+    assert [float(row["factor"]) for row in rows] == tuned.metrics["factor"].values.ravel().tolist()
 
 
 def test_earlier_results_are_replaced_only_on_request(tmp_path):
@@ -83,6 +98,7 @@ print({name.split(".")[0] for name in set(sys.modules) - modules})
     assert not any(name in loaded for name in ("matplotlib", "xarray", "pandas", "h5py"))
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
     finish(start_python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT))
     (wheel,) = tmp_path.glob("*.whl")

@@ -1,7 +1,9 @@
 """Sweeps that are interrupted, and sweeps over several devices and processes."""
 
 import errno
+import json
 import os
+import shutil
 import signal
 import socket
 import time
@@ -11,11 +13,13 @@ import numpy as np
 import optax
 import pytest
 import xarray
-from helpers import finish, start_python
+from helpers import STORED, finish, start_python
 
 import adasgd_jax as ag
+from adasgd_jax.sweeps import limits, planning
 from adasgd_jax.sweeps.checkpoints import Checkpoints, Snapshot
 from adasgd_jax.sweeps.pieces import Runner
+from adasgd_jax.sweeps.regions import Region
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -51,9 +55,9 @@ def assert_saved_result_is_plain(path, steps):
 def chunk_starts(monkeypatch):
     seen, original = [], Runner._next_stops
 
-    def spy(self, position, filled):
+    def spy(self, position, *rest):
         seen.append(position)
-        return original(self, position, filled)
+        return original(self, position, *rest)
 
     monkeypatch.setattr(Runner, "_next_stops", spy)
     return seen
@@ -88,14 +92,88 @@ def test_only_damaged_pieces_are_computed_again(tmp_path, chunk_starts):
 
 
 def test_a_piece_with_any_damaged_byte_is_dropped_or_intact(tmp_path):
-    checkpoints, path = Checkpoints(tmp_path, 0, True), tmp_path / "piece-a.npz"
-    snapshot = Snapshot(1, 1, [np.arange(3.0)], [])
-    checkpoints.save("a", snapshot)
+    checkpoints, region = Checkpoints(tmp_path, 0, True), Region(range(1), range(1))
+    snapshot = Snapshot(1, 1, np.arange(3), np.zeros((1, 1), int), {"a": np.ones((1, 1, 3))}, [])
+    checkpoints.save(0, region, snapshot)
+    (path,) = tmp_path.iterdir()
     saved = path.read_bytes()
     for at, byte in enumerate(saved):
         path.write_bytes(saved[:at] + bytes([byte ^ 0x41]) + saved[at + 1 :])
-        if found := checkpoints.load("a"):
+        if found := checkpoints.load(0, region):
             np.testing.assert_equal(found, snapshot)
+    path.unlink()
+    path.mkdir()
+    with pytest.raises(IsADirectoryError):
+        checkpoints.load(0, region)
+
+
+def noisy_at(rate):
+    return optax.chain(NOISY, optax.scale(rate))
+
+
+def interrupt(monkeypatch, folder, saves, **options):
+    left, save = iter(range(saves, -(10**6), -1)), Checkpoints.save
+
+    def save_some(*arguments):
+        if next(left) <= 0:
+            raise InterruptedError
+        save(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(Checkpoints, "save", save_some)
+        run(folder, **options)
+
+
+def test_a_resume_plans_anew_and_repeats_no_step(tmp_path, monkeypatch, chunk_starts):
+    monkeypatch.setattr(limits, "cores", lambda: 1)
+    options = {"tx": {"a": noisy_at}, "grid": {"rate": [0.5, 1.0, 2.0]}, "seeds": 3}
+    wanted = run(None, **options)
+    monkeypatch.setattr(planning, "_CPU_RUNS", 6)
+    # Six runs finish, and the other three get to step 60.
+    interrupt(monkeypatch, tmp_path, 13, **options)
+    partial = ag.SweepResult.load(tmp_path)
+    xarray.testing.assert_allclose(
+        partial.sel(seed=[0, 1]).metrics, wanted.sel(seed=[0, 1]).metrics
+    )
+    assert (partial.summary()["runs"] == 2).all()
+
+    monkeypatch.setattr(planning, "_CPU_RUNS", 1)
+    interrupt(monkeypatch, tmp_path, 2, **options)
+    chunk_starts.clear()
+    found = run(tmp_path, **options)
+    assert min(chunk_starts) == 60
+    assert [chunk_starts.count(step) for step in (60, 80, 100)] == [2, 2, 3]
+    for result in (found, ag.SweepResult.load(tmp_path)):
+        xarray.testing.assert_allclose(result.metrics, wanted.metrics, rtol=1e-10)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_finished_runs_of_a_stored_folder_open(version):
+    folder = STORED / f"sweep-checkpoint-format-{version}"
+    found, wanted = ag.SweepResult.load(folder), ag.SweepResult.load(folder.with_suffix(".nc"))
+    xarray.testing.assert_equal(found.metric(), wanted.metrics["suboptimality"])
+    xarray.testing.assert_equal(found.diverged, wanted.diverged)
+    assert found.settings == wanted.settings
+    for name, values in wanted.sel(optimizer="classic").metrics.items():
+        assert any(values.equals(x) for x in found.sel(optimizer="classic").metrics.values()), name
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda manifest: [manifest],
+        lambda manifest: manifest | {"labels": None},
+        lambda manifest: manifest | {"labels": {"axes": {"optimizer": []}}},
+        lambda manifest: manifest | {"experiment": manifest["experiment"] | {"seeds": "4"}},
+        lambda manifest: manifest | {"format_version": 99},
+    ],
+)
+def test_a_damaged_manifest_is_named(edit, tmp_path):
+    folder = shutil.copytree(STORED / "sweep-checkpoint-format-2", tmp_path / "copy")
+    manifest = folder / "sweep.json"
+    manifest.write_text(json.dumps(edit(json.loads(manifest.read_text()))))
+    with pytest.raises(ValueError, match=r"sweep\.json"):
+        ag.SweepResult.load(folder)
 
 
 @pytest.mark.parametrize(
@@ -114,6 +192,7 @@ def test_another_sweeps_checkpoint_is_refused(tmp_path, change, message):
         run(tmp_path, **{"tx": optax.sgd(0.001)} | change)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_resumes_after_a_signal_on_other_devices(tmp_path, stop):
     folder, path = tmp_path / "checkpoint", tmp_path / "result.nc"
@@ -131,17 +210,50 @@ def test_resumes_after_a_signal_on_other_devices(tmp_path, stop):
     assert_saved_result_is_plain(path, 3000)
 
 
-def test_two_processes_of_two_devices_equal_one(tmp_path):
+def in_two_processes(script, options, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    script = SCRIPT.format(
+    script = script.format(
         prelude=f"jax.distributed.initialize({address!r}, 2, int(sys.argv[2]), "
         f"coordinator_bind_address={address!r})",
-        options="steps=500, mesh=jax.make_mesh((2, 2), ('a', 'b')), "
+        options=f"{options}, mesh=jax.make_mesh((2, 2), ('a', 'b')), "
         f"checkpoint={str(tmp_path / 'c')!r}",
     )
     processes = [start_python("-c", script, tmp_path / f"{n}.nc", n, devices=2) for n in range(2)]
     for process in processes:
         finish(process)
+
+
+@pytest.mark.slow
+def test_two_processes_of_two_devices_equal_one(tmp_path):
+    in_two_processes(SCRIPT, "steps=500", tmp_path)
     for number in range(2):
         assert_saved_result_is_plain(tmp_path / f"{number}.nc", 500)
+
+
+@pytest.mark.slow
+def test_two_processes_resume_runs_that_are_nan(tmp_path, monkeypatch):
+    interrupt(monkeypatch, tmp_path / "c", 8, tx=optax.sgd(1e30), seeds=5)
+    script = "import optax" + SCRIPT.replace("ag.adasgd_classic()", "optax.sgd(1e30)")
+    in_two_processes(script, "steps=200", tmp_path)
+    assert ag.SweepResult.load(tmp_path / "1.nc").diverged.all()
+
+
+@pytest.mark.slow
+def test_the_callers_mesh_and_default_device_are_used():
+    script = """
+import jax, numpy as np, optax
+import adasgd_jax as ag
+from adasgd_jax.sweeps.devices import Devices
+run = lambda: ag.sweep(ag.problems.quadratic(dim=4), optax.sgd(0.01), seeds=3, steps=5).metric()
+wanted, two = run(), jax.devices()[1:]
+for context, devices in [
+    (lambda: jax.default_device(two[1]), two[1:]),
+    *((lambda k=k: jax.set_mesh(jax.make_mesh((2,), ("a",), (k,), devices=two)), two)
+      for k in (jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit)),
+]:
+    with context():
+        assert list(Devices.of(None).mesh.devices.flat) == devices
+        np.testing.assert_allclose(run(), wanted, rtol=1e-5)
+"""
+    finish(start_python("-c", script, devices=3))

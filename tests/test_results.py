@@ -9,10 +9,15 @@ from helpers import STORED
 from scipy import stats
 
 import adasgd_jax as ag
-from adasgd_jax import plots
+from adasgd_jax import cli, plots
 from adasgd_jax.sweeps import statistics
 
 ODD_NAME = "_a/b $\\x{$ é"
+QUADRATIC = ag.problems.quadratic(dim=3, L=4.0)
+
+
+def constant_of_any(**setting):
+    return ag.baselines.constant(*setting.values())
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +44,33 @@ def test_mean_band_is_students(result):
 
 def test_median_band_covers_the_median():
     draws = np.random.default_rng(0).lognormal(size=(40, 4000))
-    median, lower, upper, _ = statistics.median_band(draws, 0.95)
+    median, lower, upper, _ = statistics.quantile_band(draws, 0.5, 0.95)
     np.testing.assert_allclose(median, np.median(draws, axis=0))
     assert 0.95 <= np.mean((lower < 1) & (upper > 1)) < 0.98
+
+
+def test_quantile_band_covers_the_quantile():
+    draws = np.random.default_rng(0).random((200, 2000))
+    quantile, lower, upper, _ = statistics.quantile_band(draws, 0.9, 0.95)
+    np.testing.assert_allclose(quantile, np.quantile(draws, 0.9, axis=0))
+    assert 0.945 <= np.mean((lower < 0.9) & (upper > 0.9)) < 0.98
+
+
+@pytest.mark.parametrize("axis", ["mean", "runs", "upper", "step_size", "suboptimality"])
+def test_an_axis_may_share_the_name_of_a_statistic_or_metric(axis, tmp_path, capsys):
+    result = ag.sweep(QUADRATIC, constant_of_any, grid={axis: [0.1, 0.2]}, seeds=3, steps=4)
+    wanted = result.metric("suboptimality").sel(step=4).to_numpy()
+    assert wanted.shape == (2, 3)
+    band = result.summary("suboptimality").sel(step=4)
+    np.testing.assert_allclose(band["mean"], wanted.mean(axis=1), rtol=1e-6)
+    assert band["runs"].to_numpy().tolist() == [3, 3]
+    assert (band["upper"].to_numpy() > band["mean"].to_numpy()).all()
+    figure = plots.curves(result)
+    assert figure.axes[0].lines[1].get_ydata()[-1] == pytest.approx(wanted[1].mean())
+    assert figure.axes[2].lines[1].get_ydata()[-1] == pytest.approx(0.2)
+    result.save(tmp_path / "result.nc")
+    cli.main(["show", str(tmp_path / "result.nc")])
+    assert f" {wanted[1].mean():.3g} " in capsys.readouterr().out
 
 
 def test_round_trip(result, tmp_path):
@@ -72,7 +101,7 @@ def flip_a_value(path):
 
 def raise_the_version(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
 
 
 @pytest.mark.parametrize(
@@ -81,7 +110,7 @@ def raise_the_version(path):
         (lambda path: path.write_bytes(path.read_bytes()[:3000]), "is damaged"),
         (lambda path: path.write_text("a,b"), "is damaged"),
         (flip_a_value, "checksum"),
-        (raise_the_version, "has format 2"),
+        (raise_the_version, "has format 3"),
         (lambda path: xarray.Dataset({"a": 1}).to_netcdf(path), "not the result of a sweep"),
     ],
 )
@@ -98,6 +127,7 @@ def test_picture_shows_the_means_and_keeps_names_as_text(result, tmp_path):
     assert len(figure.axes) == 3
     wanted = result.metrics["suboptimality"][0, 0].mean("seed")[1:]
     np.testing.assert_allclose(figure.axes[0].lines[0].get_ydata(), wanted, rtol=1e-5)
+    assert np.isinf(figure.axes[0].lines[-1].get_ydata()).all()
     labels = [text.get_text() for text in figure.legends[0].texts]
     assert labels[0] == ODD_NAME.replace("$", r"\$") + ", nesterov = False"
-    assert labels[-1].endswith("(12 diverged)")
+    assert labels[2:] == ["bad (12 diverged)"]

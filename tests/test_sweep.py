@@ -53,7 +53,7 @@ def test_a_run_depends_on_its_seed_alone(tx, options):
 def test_a_piece_for_each_run_changes_nothing(monkeypatch):
     options = {"grid": {"c": [0.1, 0.5, 1.0]}, "seeds": 5}
     wanted = gaps(small(), scaled_sgd, **options)
-    monkeypatch.setattr(planning, "_CACHE_BYTES", 1)
+    monkeypatch.setattr(planning, "_CPU_RUNS", 1)
     xarray.testing.assert_allclose(gaps(small(), scaled_sgd, **options), wanted, rtol=1e-10)
 
 
@@ -122,7 +122,8 @@ def test_a_divergent_run_is_marked_and_spoils_no_other():
     result = ag.sweep(small(), scaled_sgd, grid={"c": [0.2, 2.5, 1e9]}, seeds=3, steps=60)
     assert result.diverged.to_numpy().tolist() == [[False] * 3, [True] * 3, [True] * 3]
     np.testing.assert_allclose(result.metrics["suboptimality"].sel(c=0.2), gaps(small(), SGD))
-    assert result.summary("suboptimality")["runs"].isel(step=-1).to_numpy().tolist() == [3, 0, 0]
+    kept = result.summary("suboptimality", diverged="drop")["runs"]
+    assert kept.isel(step=-1).to_numpy().tolist() == [3, 0, 0]
 
 
 class Location(NamedTuple):
@@ -169,14 +170,16 @@ def test_hooks():
 
 
 def test_summaries_alone_equal_those_of_all_runs(monkeypatch):
-    monkeypatch.setattr(planning, "_CACHE_BYTES", 2000)
+    monkeypatch.setattr(planning, "_CPU_RUNS", 5)
     whole, brief = (
         ag.sweep(small(), scaled_sgd, grid={"c": [0.5, 2.4]}, seeds=23, steps=30, keep=keep)
         for keep in ("runs", "summary")
     )
     assert 0 < brief.diverged.sel(c=2.4) < 23
     xarray.testing.assert_equal(brief.diverged, whole.diverged.sum("seed"))
-    xarray.testing.assert_allclose(brief.summary("suboptimality"), whole.summary("suboptimality"))
+    for counts_as in (np.inf, 7.0, "drop"):
+        xarray.testing.assert_allclose(*(r.summary(diverged=counts_as) for r in (brief, whole)))
+    assert np.isinf(whole.summary()["mean"].sel(c=2.4)).all()
 
 
 @pytest.mark.parametrize(
@@ -196,6 +199,16 @@ def test_summaries_alone_equal_those_of_all_runs(monkeypatch):
         ({"problem": object()}, "lacks init, sample, loss"),
         ({"metrics": lambda problem, x: {"step": x}}, "'step' cannot name a metric"),
         ({"metrics": lambda problem, x: {"suboptimality": x}}, "records one by that name"),
+        ({"metrics": ["loss"]}, r"must be a function metrics\(problem, params\)"),
+        ({"metrics": lambda x: {}}, r"must be a function metrics\(problem, params\)"),
+        ({"metrics": lambda problem, x: x}, "must return a dict"),
+        ({"metrics": lambda problem, x: {"a": {"b": x}}}, "'a' must be a number or an array"),
+        ({"grid": [0.1, 0.2]}, "grid must be a dict of lists"),
+        ({"optimizer": scaled_sgd, "grid": {"c": [2**70]}}, "cannot hold as a label"),
+        ({"optimizer": scaled_sgd, "grid": {"c": ["a\0"]}}, "cannot hold as a label"),
+        ({"optimizer": {"a": scaled_sgd}, "grid": {"c": {"b": [1.0]}}}, "'b', which is no optim"),
+        ({"optimizer": {"a": SGD}, "grid": {"c": {"a": [1.0]}}}, "which takes no 'c'"),
+        ({"iterate": "last", "eval_fn": lambda state, x: x}, "give one"),
         ({"seeds": 2 * 10**9, "steps": 10**6}, "keep='summary'"),
         ({"problem": Location({"x": 0.0}, 10**13)}, "one run needs about"),
     ],
@@ -239,3 +252,46 @@ def test_grids_of_lists_functions_and_reported_names():
 def test_adasgd_follows_a_swapped_gradient():
     found = gaps(small(), ag.adasgd(), steps=600, grad_fn=lambda f, x, k: jnp.sign(jax.grad(f)(x)))
     assert (found.isel(step=-1) < 1e-3 * found.isel(step=0)).all()
+
+
+def test_a_changed_gradient_rule_or_optimizer_object_is_not_served_from_the_old_kernel():
+    world = {"gain": 1.0, "rate": 0.1}
+    scaled = jax.custom_vjp(lambda x: x)
+    scaled.defvjp(lambda x: (x, None), lambda _, grad: (world["gain"] * grad,))
+    problem = ag.problems.finite_sum(lambda x, y: scaled(x) ** 2 / 2, jnp.ones(1), 1.0)
+    tx = optax.sgd(lambda count: world["rate"])
+
+    def factor():
+        return np.sqrt(2 * ag.sweep(problem, tx, seeds=1, steps=1).metric().item(-1))
+
+    assert factor() == pytest.approx(0.9)
+    world["gain"] = 2.0
+    assert factor() == pytest.approx(0.8)
+    world["rate"] = 0.25
+    assert factor() == pytest.approx(0.5)
+
+
+class BadBatches(Location):
+    def sample(self, key):
+        own, other = jax.random.split(key)
+        return jnp.where(jax.random.uniform(own) < 0.3, jnp.nan, super().sample(other))
+
+
+def test_a_bad_batch_at_a_record_is_no_divergence():
+    result = ag.sweep(BadBatches({"x": 3.0}, 4), optax.apply_if_finite(SGD, 99), seeds=8, steps=50)
+    assert np.isfinite(result.metrics["loss"]).all()
+    assert not result.diverged.any()
+    assert ag.sweep(BadBatches({"x": 3.0}, 4), SGD, seeds=8, steps=50).diverged.all()
+
+
+@pytest.mark.parametrize("keep", ["runs", "summary"])
+def test_an_optimizer_that_stood_still_is_reported(keep, tmp_path):
+    optimizers = {"sgd": SGD, "flipped": optax.chain(optax.scale(-1.0), CLASSIC)}
+    with pytest.warns(ag.UntrustedRunWarning, match=r"\[uphill\] in 3 of flipped\."):
+        result = ag.sweep(small(), optimizers, seeds=3, steps=60, keep=keep)
+    assert list(result.faults) == ["uphill"]
+    assert [result.sel(optimizer=name).faults["uphill"].sum() for name in optimizers] == [0, 3]
+    result.save(tmp_path / "result.nc")
+    xarray.testing.assert_identical(
+        ag.SweepResult.load(tmp_path / "result.nc").faults, result.faults
+    )

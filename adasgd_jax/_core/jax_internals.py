@@ -6,33 +6,34 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.dtypes import prng_key
+from jax.experimental.xla_metadata import set_xla_metadata
 
-_ENTRYWISE = frozenset(
-    [
-        "abs",
-        "add",
-        "and",
-        "clamp",
-        "convert_element_type",
-        "copy",
-        "div",
-        "eq",
-        "ge",
-        "gt",
-        "le",
-        "lt",
-        "max",
-        "min",
-        "mul",
-        "ne",
-        "neg",
-        "not",
-        "or",
-        "select_n",
-        "sign",
-        "sub",
-    ]
-)
+# fmt: off
+_ENTRYWISE = frozenset([
+    "abs", "add", "and", "clamp", "convert_element_type", "copy", "div", "eq", "ge", "gt", "le",
+    "lt", "max", "min", "mul", "ne", "neg", "not", "or", "select_n", "sign", "sub",
+])
+# What XLA's CPU compiler can emit inside one kernel. It calls a library for most of the rest.
+_INLINABLE = _ENTRYWISE | frozenset([
+    "add_any", "argmax", "argmin", "atan2", "bitcast_convert_type", "broadcast_in_dim", "ceil",
+    "closed_call", "concatenate", "cond", "cos", "custom_jvp_call", "custom_vjp_call",
+    "custom_vmap_call", "dot_general", "dynamic_slice", "dynamic_update_slice", "erf", "erf_inv",
+    "exp", "exp2", "expm1", "floor", "gather", "integer_pow", "iota", "is_finite", "jit", "log",
+    "log1p", "logistic", "lt_to", "nextafter", "optimization_barrier", "pad", "pow",
+    "random_bits", "random_fold_in", "random_seed", "random_split",
+    "random_unwrap", "random_wrap", "reduce_and",
+    "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum", "rem", "reshape", "rev",
+    "round", "rsqrt", "scan", "shift_left", "shift_right_arithmetic", "shift_right_logical",
+    "sin", "slice", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "tan", "tanh",
+    "threefry2x32", "transpose", "unstack", "while", "xor",
+])
+# fmt: on
+# A kernel cannot hold calls of YNNPACK, which XLA would use for sums and products.
+ONE_KERNEL_OPTIONS = {
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 
 def is_traced(value: Any) -> bool:
@@ -68,6 +69,39 @@ def _reduce_lanes(size: int, batched: Any, condition: jax.Array) -> tuple[jax.Ar
 def nested_code(equation: Any) -> list[Any]:
     """The bodies of a traced loop, branch or call."""
     return [x for x in jax.tree.leaves(list(equation.params.values())) if hasattr(x, "eqns")]
+
+
+def equations_of(trace: Any) -> Iterator[Any]:
+    """The operations of traced code, with those of its loops, branches and calls."""
+    for equation in trace.eqns:
+        yield equation
+        for nested in nested_code(equation):
+            yield from equations_of(nested)
+
+
+def fits_one_kernel(trace: Any) -> bool:
+    """XLA aborts on some kernels that it cannot emit, so only tested versions are asked to."""
+    names = {equation.primitive.name for equation in equations_of(trace)}
+    return jax.__version_info__ < (0, 13) and names <= _INLINABLE
+
+
+def as_one_kernel(function: Callable[..., Any], count: jax.Array, *arguments: Any) -> Any:
+    """Has XLA's CPU compiler emit `function(count, *arguments)` as one piece of machine code.
+
+    Otherwise its runtime starts a kernel for each group of operations, which costs a small
+    problem far more than the arithmetic. `count` is an integer of at least zero that is known only
+    at run time. Compile with `ONE_KERNEL_OPTIONS`.
+    """
+
+    def reading_all(count: jax.Array, *arguments: Any) -> Any:
+        # XLA aborts on a kernel with an argument that nothing reads.
+        leaves = jax.tree.leaves(arguments)
+        plain = [jax.random.key_data(x) if jnp.issubdtype(x.dtype, prng_key) else x for x in leaves]
+        read = sum(jnp.count_nonzero(x.ravel()[:1]).astype(count.dtype) for x in plain)
+        return function(jnp.where(count < 0, read, count), *arguments)
+
+    marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
+    return set_xla_metadata(jax.jit(reading_all)(count, *arguments), **marks)
 
 
 def constants_of(trace: Any) -> Iterator[Any]:

@@ -4,9 +4,13 @@ import dataclasses
 from typing import TYPE_CHECKING, Any, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 
+from adasgd_jax import random
 from adasgd_jax._core import trees
 from adasgd_jax._core.trees import Tree
+
+_MOST_DRAWS = 64
 
 
 def static(**options: Any) -> Any:
@@ -62,7 +66,23 @@ def require_problem(problem: Any) -> None:
         )
 
 
-def measure(problem: Any, params: Tree, sample: Tree) -> dict[str, jax.Array]:
+def _sample_loss(problem: Any, params: Tree, key: jax.Array) -> jax.Array:
+    """The loss of the sample of `key`. A bad batch says nothing of the run, and is drawn again."""
+
+    def loss_of(draw: Any) -> jax.Array:
+        first, other = map(jax.random.key_data, (key, random.fold_in(key, draw)))
+        chosen = jax.random.wrap_key_data(jnp.where(draw == 0, first, other), impl="threefry2x32")
+        return jnp.asarray(problem.loss(params, problem.sample(chosen)))
+
+    draws = jnp.where(trees.all_finite(params), _MOST_DRAWS, 1)
+    return jax.lax.while_loop(
+        lambda last: (last[0] < draws) & ~jnp.isfinite(last[1]),
+        lambda last: (last[0] + 1, loss_of(last[0])),
+        (0, jnp.full_like(jax.eval_shape(loss_of, 0), jnp.nan)),
+    )[1]
+
+
+def measure(problem: Any, params: Tree, key: jax.Array) -> dict[str, jax.Array]:
     """The best measure of error that the problem offers, then its other metrics."""
 
     def offers(name: str) -> bool:
@@ -73,7 +93,7 @@ def measure(problem: Any, params: Tree, sample: Tree) -> dict[str, jax.Array]:
     elif offers("objective"):
         found = {"objective": problem.objective(params)}
     else:
-        found = {"loss": problem.loss(params, sample)}
+        found = {"loss": _sample_loss(problem, params, key)}
     if offers("minimizer"):
         error = trees.subtract(params, problem.minimizer)
         found["squared_distance"] = trees.inner(error, error)

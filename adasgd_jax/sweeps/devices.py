@@ -1,19 +1,14 @@
 """Where a sweep runs: one device, a mesh of them, or a mesh across processes."""
 
 import dataclasses
-import os
 from typing import Any
 
 import jax
 import numpy as np
-import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from adasgd_jax._core.trees import Tree
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from adasgd_jax.sweeps import limits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,9 +19,17 @@ class Devices:
 
     @classmethod
     def of(cls, mesh: Mesh | None) -> "Devices":
+        """Those of `mesh`, of `jax.set_mesh` or of `jax.default_device`; else all local ones."""
         if mesh is not None and not isinstance(mesh, Mesh):
             raise TypeError(f"mesh must be a jax.sharding.Mesh, got {mesh!r}")
-        devices = jax.local_devices() if mesh is None else list(mesh.devices.flat)
+        mesh = jax.sharding.get_mesh() if mesh is None else mesh
+        default = jax.default_device.value
+        if not mesh.empty:
+            devices = list(mesh.devices.flat)
+        elif isinstance(default, str | None):
+            devices = jax.local_devices(backend=default)
+        else:
+            devices = [default]
         return cls(Mesh(np.array(devices), ("seeds",)))
 
     @property
@@ -50,21 +53,31 @@ class Devices:
     def threads(self) -> int:
         """XLA runs a loop of small kernels on one core, so pieces run side by side."""
         alone = self.platform == "cpu" and not self.spans_processes
-        return max(1, _cores() // self.count) if alone else 1
+        return max(1, limits.cores() // self.count) if alone else 1
 
-    @property
-    def memory(self) -> int:
-        """The bytes that one piece may use on one device."""
+    def free_memory(self) -> int:
+        """The bytes that are free on one device, as the leader sees them."""
         stats = self.mesh.local_devices[0].memory_stats()
         if self.platform != "cpu" and stats:
-            return int(stats["bytes_limit"] - stats["bytes_in_use"])
-        return psutil.virtual_memory().available // (len(self.mesh.local_devices) * self.threads)
+            free = int(stats["bytes_limit"] - stats["bytes_in_use"])
+        else:
+            free = limits.free_memory() // len(self.mesh.local_devices)
+        return int(self.agree(free >> 20)) << 20
 
     def put(self, tree: Tree, *, seed_axis: int | None = None) -> Tree:
         spec = () if seed_axis is None else (*[None] * seed_axis, "seeds")
         if self.count == 1:
             return jax.device_put(tree, self.mesh.devices.flat[0])
-        return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec(*spec)))
+        sharding = NamedSharding(self.mesh, PartitionSpec(*spec))
+        if not self.spans_processes:
+            return jax.device_put(tree, sharding)
+        # device_put demands equal values in all processes, and NaN is unequal to itself.
+        return jax.tree.map(
+            lambda x: jax.make_array_from_callback(
+                np.shape(x), sharding, np.asarray(x).__getitem__
+            ),
+            tree,
+        )
 
     def fetch(self, tree: Tree) -> Tree:
         """NumPy arrays, whole in every process."""

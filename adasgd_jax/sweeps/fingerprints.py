@@ -16,10 +16,8 @@ import numpy as np
 
 from adasgd_jax._core import trees
 from adasgd_jax._core.jax_internals import constants_of
-from adasgd_jax.problems.base import measure
 from adasgd_jax.sweeps import simulation
 from adasgd_jax.sweeps.grid import Group, without_addresses
-from adasgd_jax.training.inspection import eval_params
 
 
 def fingerprint(arrays: Iterable[Any] = (), traces: Iterable[Any] = ()) -> str:
@@ -34,15 +32,13 @@ def fingerprint(arrays: Iterable[Any] = (), traces: Iterable[Any] = ()) -> str:
     return digest.hexdigest()[:16]
 
 
-def _trace_afresh(group: Group, whole: bool) -> Any:
-    """The problem's code, and with `whole` the optimizer's and the hooks' too."""
+def _trace_afresh(group: Group) -> Any:
+    """A start, a step and a record, past the cache of `jit`."""
     program = group.program
 
     def run(arrays: list[Any], settings: dict[str, Any], key: jax.Array) -> Any:
         problem, tx = program.build(arrays, settings)
-        params, sample = jax.tree.map(jnp.asarray, problem.init(key)), problem.sample(key)
-        if not whole:
-            return problem.loss(params, sample), measure(problem, params, sample)
+        params = jax.tree.map(jnp.asarray, problem.init(key))
         carry = inspect.unwrap(simulation.step_run)(
             program, arrays, settings, (params, tx.init(params)), key
         )
@@ -51,12 +47,8 @@ def _trace_afresh(group: Group, whole: bool) -> Any:
     return jax.make_jaxpr(run)(group.arrays, group.first_settings, simulation.abstract_key())
 
 
-def identified(groups: list[Group], thorough: bool) -> list[Group]:
-    """The groups, with a `fingerprint` in each program.
-
-    A finished optimizer object is slow to trace and unlikely to change, so it is taken by
-    its identity unless the sweep has hooks or is `thorough`.
-    """
+def identified(groups: list[Group]) -> list[Group]:
+    """The groups, with a `fingerprint` in each program."""
     known: dict[Any, str] = {}
 
     def identify(group: Group) -> Group:
@@ -68,11 +60,9 @@ def identified(groups: list[Group], thorough: bool) -> list[Group]:
                 f"the problem is or holds an object that is neither a pytree nor hashable "
                 f"({error}); subclass adasgd_jax.problems.Problem in place of using @dataclass"
             ) from error
-        hooks = (program.arguments is not None, program.grad_fn, program.metrics)
-        whole = thorough or any(hooks) or program.eval_fn is not eval_params
         key = (program, *map(jax.typeof, group.arrays))
         if key not in known:
-            known[key] = fingerprint(traces=[_trace_afresh(group, whole)])
+            known[key] = fingerprint(traces=[_trace_afresh(group)])
         return dataclasses.replace(
             group, program=dataclasses.replace(program, fingerprint=known[key])
         )

@@ -2,12 +2,12 @@
 
 import collections
 import functools
-import itertools
-import numbers
+import json
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -20,17 +20,16 @@ from adasgd_jax import random
 from adasgd_jax._core.jax_internals import full_precision
 from adasgd_jax._core.trees import Tree
 from adasgd_jax._core.validation import require_choice, require_count, require_range
-from adasgd_jax.sweeps import planning, statistics
+from adasgd_jax.sweeps import planning
+from adasgd_jax.sweeps.arguments import read_hooks, recorded_steps
 from adasgd_jax.sweeps.checkpoints import Checkpoints
 from adasgd_jax.sweeps.collecting import Collector, common_metrics
 from adasgd_jax.sweeps.devices import Devices
 from adasgd_jax.sweeps.fingerprints import fingerprint, identified
-from adasgd_jax.sweeps.grid import RESERVED_AXES, expand, labels_of, read_grid
+from adasgd_jax.sweeps.grid import RESERVED_AXES, expand, labels_of, read_grid, require_labels
 from adasgd_jax.sweeps.pieces import Job, Piece, Runner
 from adasgd_jax.sweeps.result import SweepResult
-from adasgd_jax.training.inspection import eval_params
-
-MAX_RECORDS = 10**7
+from adasgd_jax.training.inspection import UntrustedRunWarning, eval_params
 
 
 def sweep(
@@ -43,6 +42,7 @@ def sweep(
     seed: int = 0,
     record: int | Iterable[int] = 100,
     metrics: Callable[[Any, Tree], dict[str, Any]] | None = None,
+    iterate: str = "own",
     eval_fn: Callable[[Tree, Tree], Tree] = eval_params,
     grad_fn: Callable[..., Tree] | None = None,
     keep: str = "runs",
@@ -63,16 +63,20 @@ def sweep(
             names; or a dict of either, which adds the axis `optimizer`.
         seeds: The number of runs in each cell.
         steps: The length of a run.
-        grid: Lists of values by name. Each becomes an axis.
+        grid: Lists of values by name. Each becomes an axis. In place of a list, a dict gives
+            each optimizer its own, as in `{"rate": {"sgd": [0.1, 1.0], "adam": [0.01, 0.1]}}`.
         seed: The root of all random keys.
         record: The most steps to record, spaced by their logarithm, or a list of them. Step 0
             and the last are always recorded.
         metrics: `metrics(problem, params)` gives a dict of further arrays to record.
+        iterate: Where to measure: at each optimizer's "own" `eval_params`, all at their "last"
+            iterate, or all at the "average" of `average_iterates()`.
         eval_fn: `eval_fn(state, params)` gives the parameters at which to measure.
         grad_fn: `grad_fn(f, params, key)` replaces the gradient of the sample's loss `f`.
         keep: "runs", or "summary" for means and deviations alone, in memory that does not
             grow with `seeds`.
-        mesh: The devices over which to spread the seeds; by default all local ones.
+        mesh: The devices over which to spread the seeds; by default those of
+            `jax.set_mesh` or `jax.default_device`, or else all local ones.
         checkpoint: A folder. The same call resumes from it after any interruption.
         checkpoint_seconds: The time between two saves of an unfinished piece.
         chunk_steps: The most steps in one call of the kernel; by default ¼ s worth.
@@ -93,15 +97,16 @@ def sweep(
     if chunk_steps is not None:
         require_count("chunk_steps", chunk_steps)
     seeds, steps, seed = int(seeds), int(steps), int(seed)
-    recorded = _recorded_steps(record, steps)
-    values = read_grid(grid)
-    optimizers = optimizer if isinstance(optimizer, Mapping) else {"": optimizer}
-    axes = {"optimizer": [str(name) for name in optimizers]}
-    if not optimizers or len(set(axes["optimizer"])) < len(optimizers):
-        raise ValueError("a dict of optimizers needs one or more distinct names")
-    axes |= {name: labels_of(entries) for name, entries in values.items()}
+    recorded = recorded_steps(record, steps)
+    hooks = read_hooks(iterate, eval_fn, grad_fn, metrics)
+    table, is_named = read_grid(grid), isinstance(optimizer, Mapping)
+    given = optimizer if is_named else {"": optimizer}
+    axes = {"optimizer": [str(name) for name in given]}
+    require_labels("the names of the optimizers", axes["optimizer"])
+    optimizers = dict(zip(axes["optimizer"], given.values(), strict=True))
+    axes |= {name: labels_of(entries) for name, entries in table.values.items()}
     devices = Devices.of(mesh)
-    settings = {
+    settings: dict[str, Any] = {
         "seeds": seeds,
         "steps": steps,
         "seed": seed,
@@ -110,30 +115,29 @@ def sweep(
         "jax": jax.__version__,
     }
 
-    hooks = {"eval_fn": eval_fn, "grad_fn": grad_fn, "metrics": metrics}
-    with full_precision():
-        groups = expand(problem, list(optimizers.values()), values, **hooks)
-        groups = identified(groups, thorough=checkpoint is not None)
+    with full_precision(), jax.set_mesh(None):
+        groups, tunable = expand(problem, optimizers, table, **hooks)
+        settings |= {"iterate": iterate, "optimizer_axes": json.dumps(tunable)}
+        groups = identified(groups)
         outlines = [planning.outline(group) for group in groups]
         found = common_metrics((o.record for o in outlines), RESERVED_AXES)
-        cells = tuple(map(len, axes.values()))
-        collector = Collector(found, cells, seeds, len(recorded), keep == "summary")
-        shapes = devices.agree([
-            planning.choose_shape(o, len(g.cells), seeds, len(recorded), devices, len(groups))
-            for g, o in zip(groups, outlines, strict=True)
-        ])  # fmt: skip
+        collector = Collector(found, axes, seeds, recorded, keep == "summary")
+        memory = devices.free_memory()
+        planning.require_one_run_fits(max(o.least_memory for o in outlines), memory)
         checkpoints = None
         if checkpoint is not None:
             checkpoints = Checkpoints(Path(checkpoint), checkpoint_seconds, devices.is_leader)
             experiment = settings | {
                 "axes": [[name, list(map(str, labels))] for name, labels in axes.items()],
                 "recorded steps": fingerprint([recorded]),
+                "cells": fingerprint(group.cells for group in groups),
                 "problem's data": fingerprint(array for g in groups for array in g.arrays),
                 "optimizer, loss or metrics": fingerprint(
                     g.program.fingerprint.encode() for g in groups
                 ),
             }
-            shapes = checkpoints.open(experiment, shapes)
+            labels = {"axes": axes, "has_optimizers": is_named}
+            checkpoints.claim(experiment, settings=settings, labels=labels, keep=keep)
 
         watched = sys.stderr.isatty() or "ipykernel" in sys.modules
         with tqdm(
@@ -144,34 +148,17 @@ def sweep(
             disable=not (devices.is_leader and (watched if progress is None else progress)),
         ) as bar:
             report = functools.partial(_update_bar, bar, threading.Lock())
-            job = Job(seed, seeds, recorded, chunk_steps, devices, checkpoints, report)
-            runners = (
-                Runner(number, group, outline, planning.PieceShape(*shape), job)
-                for number, (group, outline, shape) in enumerate(
-                    zip(groups, outlines, shapes, strict=True)
-                )
+            # With few groups, each must give every thread a piece.
+            split = devices.threads if len(groups) < 4 * devices.threads else 1
+            job = Job(
+                seed, seeds, recorded, chunk_steps, devices, memory, split, checkpoints, report
             )
+            runners = (Runner(n, group, outlines[n], job) for n, group in enumerate(groups))
             _run_pieces(runners, job, collector)
 
-    result = _labelled(collector, axes, seeds, recorded, settings)
-    if isinstance(optimizer, Mapping):
-        return result
-    alone = (part.squeeze("optimizer", drop=True) for part in (result.metrics, result.diverged))
-    return SweepResult(*alone, settings)  # type: ignore[call-arg,arg-type]
-
-
-def _recorded_steps(record: int | Iterable[int], steps: int) -> np.ndarray:
-    if isinstance(record, numbers.Integral):
-        require_count("record", record, 2, MAX_RECORDS)
-        return np.union1d([0, steps], np.geomspace(steps, 1, int(record) - 1).round().astype(int))
-    if isinstance(record, Iterator | Set):
-        record = list(itertools.islice(record, MAX_RECORDS + 1))
-    if not np.iterable(record) or len(record) > MAX_RECORDS:  # type: ignore[arg-type]
-        raise ValueError(f"record must be a count, or a list of at most {MAX_RECORDS:,} steps")
-    chosen = np.asarray(record)
-    if chosen.size and (chosen.dtype.kind not in "iu" or chosen.min() < 0 or chosen.max() > steps):
-        raise ValueError(f"record must hold whole steps between 0 and {steps}")
-    return np.union1d([0, steps], chosen.astype(int))
+    measured, diverged, faults = collector.labelled(is_named)
+    _warn_of_faults(faults)
+    return SweepResult(measured, diverged, settings, faults)
 
 
 def _update_bar(bar: Any, lock: threading.Lock, steps: int) -> None:
@@ -191,8 +178,8 @@ def _run_pieces(runners: Iterable[Runner], job: Job, collector: Collector) -> No
 
     def collect_oldest() -> None:
         runner, piece, records = pending.popleft()
-        cells = [runner.group.cells[row] for row in piece.settings]
-        collector.add(cells, piece.seeds, records.result())
+        cells = runner.group.cells[piece.region.settings]
+        collector.add(cells, piece.region.seeds, records.result())
 
     pool = ThreadPoolExecutor(job.devices.threads)
     # Processes must issue their collectives in one order, so they work strictly in turn.
@@ -200,6 +187,8 @@ def _run_pieces(runners: Iterable[Runner], job: Job, collector: Collector) -> No
     try:
         for runner in runners:
             for piece in runner.pieces():
+                while sum(r.plan.memory for r, _, _ in pending) + runner.plan.memory > job.memory:
+                    collect_oldest()
                 pending.append((runner, piece, pool.submit(run, runner, piece)))
                 if len(pending) > backlog:
                     collect_oldest()
@@ -210,26 +199,17 @@ def _run_pieces(runners: Iterable[Runner], job: Job, collector: Collector) -> No
         pool.shutdown(cancel_futures=True)
 
 
-def _labelled(
-    collector: Collector,
-    axes: dict[str, list[Any]],
-    seeds: int,
-    recorded: np.ndarray,
-    settings: dict[str, Any],
-) -> SweepResult:
-    import xarray
-
-    runs = (
-        {"statistic": list(statistics.MOMENTS)} if collector.summary else {"seed": np.arange(seeds)}
-    )
-    coords = axes | runs | {"step": recorded}
-    variables = {
-        f"recorded_{name}" if name in axes else name: (
-            (*coords, *(f"{name}_{i}" for i in range(values.ndim - len(coords)))),
-            values,
+def _warn_of_faults(faults: Any) -> None:
+    reasons = []
+    for code, flags in faults.items():
+        reasons.append(f"[{code}] in {int(flags.sum())}")
+        if "optimizer" in flags.dims:
+            names = [str(part["optimizer"].item()) for part in flags if part.any()]
+            reasons[-1] += f" of {', '.join(names)}"
+    if reasons:
+        warnings.warn(
+            f"some runs cannot be trusted, and check would raise: {'; '.join(reasons)}. "
+            "result.faults marks them",
+            UntrustedRunWarning,
+            stacklevel=3,
         )
-        for name, values in collector.values.items()
-    }
-    per_run = axes if collector.summary else axes | runs
-    diverged = xarray.DataArray(collector.diverged, per_run, list(per_run), name="diverged")
-    return SweepResult(xarray.Dataset(variables, coords), diverged, settings)

@@ -1,24 +1,28 @@
-"""The one simulation loop: a compiled chunk of steps, for a block of settings × seeds."""
+"""One run of a sweep: its start, its step and its record."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+import optax
 
 from adasgd_jax import random
 from adasgd_jax._core import trees
+from adasgd_jax._core.jax_internals import is_on_a_mesh
 from adasgd_jax._core.trees import Tree
+from adasgd_jax.averaging.iterates import average_iterates
 from adasgd_jax.problems.base import measure
-from adasgd_jax.training.inspection import diagnostics
-from adasgd_jax.training.step import make_step
+from adasgd_jax.training.inspection import diagnostics, find_states
+from adasgd_jax.training.step import make_step, with_keywords
 
 # The record by which divergence is judged: the error, or NaN if a parameter is not finite.
 ERROR = "__error__"
+# What the name of a fault's record starts with.
+FAULT = "__fault__"
 
 
 class Skeleton(NamedTuple):
@@ -38,7 +42,9 @@ def split_arrays(tree: Tree) -> tuple[Skeleton, list[Any]]:
 
     leaves, structure = jax.tree.flatten(tree)
     constants = tuple(None if is_traced(leaf) else (type(leaf), leaf) for leaf in leaves)
-    return Skeleton(structure, constants), [leaf for leaf in leaves if is_traced(leaf)]
+    # The caller's mesh would clash with the sweep's own.
+    arrays = [jax.device_get(x) if is_on_a_mesh(x) else x for x in filter(is_traced, leaves)]
+    return Skeleton(structure, constants), arrays
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Program:
     Attributes:
         optimizer: An optax optimizer, or with `arguments` a factory.
         arguments: The factory's untraced keywords, as (name, type, value).
+        is_averaged: Whether an average of the iterates follows the optimizer.
         fingerprint: A digest of what the functions compute at present.
     """
 
@@ -58,16 +65,21 @@ class Program:
     eval_fn: Callable[[Tree, Tree], Tree]
     grad_fn: Callable[..., Tree] | None
     metrics: Callable[[Any, Tree], dict[str, Any]] | None
+    is_averaged: bool
     fingerprint: str = ""
+
+    def make_optimizer(self, problem: Any, settings: dict[str, Any]) -> Any:
+        if self.arguments is None:
+            return self.optimizer
+        keywords = {name: value for name, _, value in self.arguments} | settings
+        return self.optimizer(**keywords, **({"problem": problem} if self.takes_problem else {}))
 
     def build(self, arrays: list[Any], settings: dict[str, Any]) -> tuple[Any, Any]:
         problem = self.problem.filled(arrays)
-        if self.arguments is None:
-            return problem, self.optimizer
-        keywords = {name: value for name, _, value in self.arguments} | settings
-        return problem, self.optimizer(
-            **keywords, **({"problem": problem} if self.takes_problem else {})
-        )
+        tx = self.make_optimizer(problem, settings)
+        if self.is_averaged:
+            tx = optax.chain(with_keywords(tx), average_iterates())
+        return problem, tx
 
 
 def run_keys(seed: Any, run: Any) -> tuple[jax.Array, jax.Array]:
@@ -125,122 +137,28 @@ def record_run(
     problem = program.problem.filled(arrays)
     params, state = carry
     point = program.eval_fn(state, params)
-    measured = measure(problem, point, problem.sample(key))
+    measured = measure(problem, point, key)
     found = diagnostics(state) | measured
     further = program.metrics(problem, point) if program.metrics else {}
+    if not isinstance(further, Mapping):
+        raise TypeError(
+            f"metrics(problem, params) must return a dict of arrays, got {type(further).__name__}"
+        )
     if taken := sorted(set(further) & set(found)):
         raise ValueError(f"{taken[0]!r} cannot name a metric: the sweep records one by that name")
     finite, error = trees.all_finite(params), next(iter(measured.values()))
-    found |= further | {ERROR: jnp.where(finite, error, jnp.nan)}
-    return {name: jnp.asarray(value) for name, value in found.items()}
+    found |= {**further, ERROR: jnp.where(finite, error, jnp.nan)}
+    for part in find_states(state, "faults").values():
+        for fault, is_present in part.faults().items():
+            found[FAULT + fault.code] = found.get(FAULT + fault.code, False) | jnp.any(is_present)
+    return {name: _as_metric(name, value) for name, value in found.items()}
 
 
-class Block(NamedTuple):
-    """The static shape of a piece on one device, the record slots of a chunk, and the devices."""
-
-    settings: int
-    seeds: int
-    slots: int
-    mesh: Mesh | None
-
-
-def _map(fn: Callable[..., Tree], is_mapped: list[bool], size: int) -> Callable[..., Tree]:
-    """`vmap`, except over an axis of length one, which would slow XLA's kernels down."""
-    if size > 1:
-        return jax.vmap(fn, tuple(0 if mapped else None for mapped in is_mapped))
-
-    def only_lane(*args: Any) -> Tree:
-        lane = [
-            jax.tree.map(lambda x: x[0], arg) if mapped else arg
-            for arg, mapped in zip(args, is_mapped, strict=True)
-        ]
-        return jax.tree.map(lambda x: x[None], fn(*lane))
-
-    return only_lane
-
-
-def _over_block(fn: Callable[..., Tree], block: Block, *axes: str) -> Callable[..., Tree]:
-    """Maps `fn` over settings and seeds. `axes` says of each argument which it has.
-
-    The samples depend on the seed alone, so all the settings of a block share them.
-    """
-    over_seeds = _map(fn, ["s" in has for has in axes], block.seeds)
-    mapped = _map(over_seeds, ["h" in has for has in axes], block.settings)
-    if block.mesh is None:
-        return mapped
-    devices = block.mesh.axis_names
-    specs = {"s": PartitionSpec(devices), "hs": PartitionSpec(None, devices)}
-    in_specs = tuple(specs.get(has, PartitionSpec()) for has in axes)
-    return jax.shard_map(
-        mapped, mesh=block.mesh, in_specs=in_specs, out_specs=specs["hs"], check_vma=False
-    )
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def start(
-    program: Program,
-    block: Block,
-    arrays: list[Any],
-    settings: dict[str, jax.Array],
-    seed: jax.Array,
-    runs: jax.Array,
-) -> Tree:
-    """The carries of a piece, with the axes (settings, seeds)."""
-
-    def one(arrays: list[Any], settings: dict[str, Any], seed: jax.Array, run: jax.Array) -> Tree:
-        return start_run(program, arrays, settings, run_keys(seed, run)[0])
-
-    return _over_block(one, block, "", "h", "", "s")(arrays, settings, seed, runs)
-
-
-class Stops(NamedTuple):
-    """A chunk runs from step `first` through `count` of `steps`, and records at `recorded`."""
-
-    first: Any
-    steps: Any
-    count: Any  # type: ignore[assignment]
-    recorded: Any
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def advance(
-    program: Program,
-    block: Block,
-    arrays: list[Any],
-    settings: dict[str, jax.Array],
-    seed: jax.Array,
-    runs: jax.Array,
-    carries: Tree,
-    stops: Stops,
-) -> tuple[Tree, dict[str, jax.Array]]:
-    """One chunk. Its bounds are values, so one kernel serves any length and any records."""
-
-    def one(
-        arrays: list[Any], settings: dict[str, Any], seed: Any, run: Any, carry: Tree, stops: Stops
-    ) -> Tree:
-        stream = run_keys(seed, run)[1]
-
-        def take_step(n: jax.Array, carry: Tree) -> Tree:
-            return step_run(program, arrays, settings, carry, random.fold_in(stream, n))
-
-        def reach_stop(slot: jax.Array, progress: tuple[Any, Tree, Tree]) -> tuple[Any, Tree, Tree]:
-            position, carry, records = progress
-            stop = stops.steps[slot]
-            carry = jax.lax.fori_loop(position, stop, take_step, carry)
-            # Metrics can cost far more than a chunk, so a mere pause computes none.
-            record = jax.lax.cond(
-                slot < stops.recorded,
-                lambda: record_run(program, arrays, carry, random.fold_in(stream, stop)),
-                lambda: jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes),
-            )
-            return stop, carry, jax.tree.map(lambda r, x: r.at[slot].set(x), records, record)
-
-        shapes = record_run.eval_shape(program, arrays, carry, stream)
-        blank = jax.tree.map(lambda x: jnp.zeros((block.slots, *x.shape), x.dtype), shapes)
-        first_slot = jnp.zeros_like(stops.count)
-        return jax.lax.fori_loop(first_slot, stops.count, reach_stop, (stops.first, carry, blank))[
-            1:
-        ]
-
-    mapped = _over_block(one, block, "", "h", "", "s", "hs", "")
-    return mapped(arrays, settings, seed, runs, carries, stops)
+def _as_metric(name: Any, value: Any) -> jax.Array:
+    if not isinstance(name, str):
+        raise ValueError(f"{name!r} cannot name a metric")
+    try:
+        return jnp.asarray(value)
+    except (TypeError, ValueError) as error:
+        kind = type(value).__name__
+        raise TypeError(f"the metric {name!r} must be a number or an array, got {kind}") from error

@@ -31,24 +31,37 @@ def mean_band(moments: np.ndarray, confidence: float) -> np.ndarray:
 
     mean, std, runs = moments[0], moments[1], np.nan_to_num(moments[2])
     half = stdtrit(runs - 1, (1 + confidence) / 2) * std / np.sqrt(runs - 1)
+    half = np.where(np.isinf(mean), 0, half)
     return np.stack([mean, mean - half, mean + half, runs])
 
 
-def median_band(values: np.ndarray, confidence: float) -> np.ndarray:
-    """The median, the order statistics that enclose it with `confidence`, and the count.
+@np.errstate(all="ignore")
+def with_more_runs(moments: np.ndarray, value: float, count: np.ndarray) -> np.ndarray:
+    """The moments with `count` further runs, all at `value`."""
+    more = np.stack([np.full(count.shape, value), np.zeros(count.shape), count])
+    return np.where(count > 0, merge(moments, more), moments)
 
-    With too few runs for that confidence, the band is their whole range.
+
+@np.errstate(all="ignore")
+def quantile_band(values: np.ndarray, level: float, confidence: float) -> np.ndarray:
+    """The quantile, the order statistics that enclose it with `confidence`, and the count.
+
+    With too few runs for that confidence, the band ends at the extreme run.
     """
     from scipy.stats import binom
 
     ordered = np.sort(values, axis=0)
     runs = np.sum(~np.isnan(values), axis=0)
     counts, where = np.unique(runs, return_inverse=True)
-    rank = np.maximum(binom.ppf((1 - confidence) / 2, counts, 0.5).astype(int) - 1, 0)
-    rank = rank[where].reshape(runs.shape)
+
+    def rank(share: float) -> np.ndarray:
+        found = np.maximum(binom.ppf((1 - confidence) / 2, counts, share).astype(int) - 1, 0)
+        return found[where].reshape(runs.shape)
 
     def at(index: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(ordered, index[None], axis=0)[0]
+        return np.take_along_axis(ordered, index.astype(int)[None], axis=0)[0]
 
-    median = (at((runs - 1) // 2) + at(runs // 2)) / 2
-    return np.stack([median, at(rank), at(runs - 1 - rank), runs])
+    position = level * (runs - 1)
+    below, above, share = at(np.floor(position)), at(np.ceil(position)), position % 1
+    quantile = np.where(below == above, below, (1 - share) * below + share * above)
+    return np.stack([quantile, at(rank(level)), at(runs - 1 - rank(1 - level)), runs])

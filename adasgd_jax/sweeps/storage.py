@@ -1,21 +1,18 @@
 """The file format of results: netCDF-4, with a version and a checksum."""
 
-from __future__ import annotations
-
 import hashlib
 import urllib.parse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import xarray
 
 from adasgd_jax._core.files import write_atomically
 
-if TYPE_CHECKING:
-    import xarray
-
 FORMAT = "adasgd-jax sweep"
-FORMAT_VERSION = 1
+# Format 1 is format 2 without faults.
+FORMAT_VERSION = 2
 
 
 def _checksum(dataset: xarray.Dataset) -> str:
@@ -46,8 +43,6 @@ def write(dataset: xarray.Dataset, path: Path, overwrite: bool) -> None:
 
 
 def read(path: Path) -> xarray.Dataset:
-    import xarray
-
     if not path.is_file():
         raise FileNotFoundError(f"there is no result file {path}")
     try:
@@ -59,7 +54,7 @@ def read(path: Path) -> xarray.Dataset:
     attrs = {k: v.item() if isinstance(v, np.generic) else v for k, v in stored.attrs.items()}
     if attrs.pop("format", None) != FORMAT:
         raise ValueError(f"{path} is not the result of a sweep")
-    if (version := attrs.pop("format_version", None)) != FORMAT_VERSION:
+    if (version := attrs.pop("format_version", None)) not in (1, FORMAT_VERSION):
         raise ValueError(f"{path} has format {version}; upgrade adasgd-jax to read it")
     dataset = _renamed(stored, urllib.parse.unquote)
     if attrs.pop("checksum", None) != _checksum(dataset):

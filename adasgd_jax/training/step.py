@@ -14,6 +14,14 @@ from adasgd_jax.training.inspection import find_states
 from adasgd_jax.training.micro_batches import micro_batched
 
 
+def with_keywords(tx: Any) -> optax.GradientTransformationExtraArgs:
+    """`tx`, with an `update` that accepts any keywords."""
+    if isinstance(tx, optax.MultiSteps):
+        # It forwards them, but is not marked as doing so.
+        return optax.GradientTransformationExtraArgs(tx.init, tx.update)
+    return optax.with_extra_args_support(tx)
+
+
 def make_step(
     loss_fn: Callable[..., Any],
     tx: optax.GradientTransformation,
@@ -52,8 +60,7 @@ def make_step(
     if not (hasattr(tx, "init") and hasattr(tx, "update")):
         raise TypeError(f"tx must be an optax optimizer, such as adasgd(); got {tx!r}")
     require_count("micro_batches", micro_batches)
-    # MultiSteps forwards keywords, but is not marked as doing so.
-    optimizer = tx if isinstance(tx, optax.MultiSteps) else optax.with_extra_args_support(tx)
+    optimizer = with_keywords(tx)
 
     def loss_and_aux(params: Tree, *args: Any) -> tuple[jax.Array, Any]:
         return loss_fn(params, *args) if has_aux else (loss_fn(params, *args), None)

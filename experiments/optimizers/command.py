@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import hashlib
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import adasgd_jax as ag
 from experiments import reporting
 from experiments.optimizers import convex, nonconvex, peers, pictures, runs, set_aside, tables
 from experiments.optimizers.ablations import ABLATIONS
-from experiments.optimizers.store import SHIPPED, Store
+from experiments.optimizers.store import SHIPPED, Store, code_version
 from experiments.optimizers.task import Task
 
 TASKS = {task.name: task for task in convex.TASKS + nonconvex.TASKS + set_aside.TASKS}
@@ -27,12 +26,6 @@ QUICK = [
 _LONG_RUN = 100_000
 
 
-def _code_version() -> str:
-    """Keeps a resumed benchmark from showing the results of an optimizer that has changed."""
-    sources = sorted((Path(ag.__file__).parent / "optimizers").rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:10]
-
-
 def _finish(task: Task, options: argparse.Namespace) -> tables.Finished:
     problem = task.build()
     theirs = Store(
@@ -43,7 +36,7 @@ def _finish(task: Task, options: argparse.Namespace) -> tables.Finished:
     for name in peers.TUNED:
         theirs.get(name, partial(runs.run_tuned, task, problem, name))
 
-    ours = Store(options.out / f"adasgd-{_code_version()}", task, problem)
+    ours = Store(options.out / f"adasgd-{code_version()}", task, problem)
     ours.get("adasgd", partial(runs.run_as_is, task, problem, ag.adasgd()))
     if task.limit and task.steps >= _LONG_RUN:
         # The limit is a mean, and eight runs would not pin one down.
@@ -82,11 +75,7 @@ def main(arguments: list[str]) -> int:
         "Networks": tables.networks(finished),
         "Ablations": tables.ablations(tuned_on),
     }
-    filled = {title: found for title, rows in sections.items() if (found := list(rows))}
-    report = "\n".join(
-        [reporting.environment(), "", *map(reporting.section, filled, filled.values())]
-    )
-    (options.out / "report.md").write_text(report, encoding="utf-8")
+    report = reporting.write_report(options.out, sections)
     pictures.ratios(finished).savefig(options.out / "ratios.png")
     pictures.curves(finished).savefig(options.out / "curves.png")
     print(f"{report}\nThe report and its pictures are in {options.out}")

@@ -1,6 +1,7 @@
 """Runs one optimizer on one task, and finds a tuned peer's best rate."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -49,7 +50,8 @@ def _unwrapped(task: Task, read: Callable[[Any, Any], Any]) -> Callable[[Any, An
 
 
 def _sweep(task: Task, problem: Scored, tx: Any, **options: Any) -> ag.SweepResult:
-    return ag.sweep(problem, tx, seeds=task.seeds, steps=task.steps, progress=False, **options)
+    with warnings.catch_warnings(action="ignore", category=ag.UntrustedRunWarning):
+        return ag.sweep(problem, tx, seeds=task.seeds, steps=task.steps, progress=False, **options)
 
 
 def _own_readout(state: Any, params: Any) -> dict[str, Any]:
@@ -62,7 +64,8 @@ def run_as_is(task: Task, problem: Scored, tx: Any) -> Outcome:
     tx = peers.constrained(tx, task.constrain)
     result = _sweep(task, problem, tx, record=record, eval_fn=_own_readout)
     curve = [mean_error(errors) for errors in _errors(result, task, "error:eval_params").T]
-    return _outcome(result, task) | {"steps": result.steps.tolist(), "curve": curve}
+    alarms = {"alarms": {str(code): int(flags.sum()) for code, flags in result.faults.items()}}
+    return _outcome(result, task) | alarms | {"steps": result.steps.tolist(), "curve": curve}
 
 
 @functools.cache
@@ -86,8 +89,21 @@ def run_tuning_free(task: Task, problem: Scored, name: str) -> Outcome:
     return _outcome(_sweep(task, problem, tx, record=[], eval_fn=read), task)
 
 
-def run_tuned(task: Task, problem: Scored, name: str) -> Outcome:
+def best_rate(attempt: Callable[[float], Outcome], first_rate: float) -> Outcome:
     """Widens a grid of rates, √10 apart, until a worse one lies on each side of the best."""
+    tried = {0: attempt(first_rate)}
+    while len(tried) < _MAX_RATES:
+        best = min(sorted(tried), key=lambda k: mean_error(tried[k]["errors"]))
+        # Short of a real gain, the best so far may be a rate that merely diverged least.
+        is_lost = mean_error(tried[best]["errors"]) > 1.5 * tried[best]["start"]
+        wanted = [min(tried) - 1] if is_lost else [best - 1, best + 1]
+        if not (missing := [k for k in wanted if k not in tried]):
+            break
+        tried[missing[0]] = attempt(first_rate * _RATE_FACTOR ** missing[0])
+    return tried[best]
+
+
+def run_tuned(task: Task, problem: Scored, name: str) -> Outcome:
     make, first_rate = peers.TUNED[name]
     read = _unwrapped(task, peers.readouts)
 
@@ -103,18 +119,9 @@ def run_tuned(task: Task, problem: Scored, name: str) -> Outcome:
         return _outcome(result, task) | found | {"start": mean_error(last[:, 0])}
 
     def search(decay: float) -> Outcome:
-        tried = {0: attempt(first_rate, decay)}
-        while len(tried) < _MAX_RATES:
-            best = min(sorted(tried), key=lambda k: mean_error(tried[k]["errors"]))
-            # Short of a real gain, the best so far may be a rate that merely diverged least.
-            is_lost = mean_error(tried[best]["errors"]) > 1.5 * tried[best]["start"]
-            wanted = [min(tried) - 1] if is_lost else [best - 1, best + 1]
-            if not (missing := [k for k in wanted if k not in tried]):
-                break
-            tried[missing[0]] = attempt(first_rate * _RATE_FACTOR ** missing[0], decay)
-        return tried[best]
+        return best_rate(functools.partial(attempt, decay=decay), first_rate)
 
     decays = [0.0] if name == "schedule-free" else [1.0] if task.kind == "network" else [0.0, 1.0]
     outcome = min(map(search, decays), key=lambda found: mean_error(found["errors"]))
     outcome = {key: value for key, value in outcome.items() if key != "last"}
-    return outcome | ({"default_rate": attempt(1e-3, 0.0)["last"]} if name == "Adam" else {})
+    return outcome | ({"default_rate": attempt(1e-3, decay=0.0)["last"]} if name == "Adam" else {})

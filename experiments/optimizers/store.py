@@ -1,5 +1,6 @@
 """Outcomes on disk, one JSON file for each task, so that a benchmark can be resumed."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,12 @@ from experiments.optimizers.runs import Outcome
 from experiments.optimizers.task import Scored, Task
 
 SHIPPED = Path(__file__).parent / "peer_results"
+
+
+def code_version() -> str:
+    """Keeps a resumed benchmark from showing the results of an optimizer that has changed."""
+    sources = sorted((Path(ag.__file__).parent / "optimizers").rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:10]
 
 
 class Store:

@@ -1,7 +1,7 @@
 """From outcomes to tables. Ratios are ours over theirs, so below 1 is a win."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,7 @@ class Finished(NamedTuple):
         return min(names, key=lambda name: mean_error(self.errors(name)))
 
     def against(self, errors: np.ndarray) -> "Ratio":
-        logs = np.log(self.errors("adasgd") / errors)
-        return Ratio(float(logs.mean()), float(logs.std(ddof=1) / len(logs) ** 0.5))
+        return Ratio.of(self.errors("adasgd"), errors)
 
     def against_best(self, names: Iterable[str]) -> "Ratio":
         return self.against(self.errors(self.best(names)))
@@ -37,15 +36,18 @@ class Ratio(NamedTuple):
     log: float
     error: float
 
+    @classmethod
+    def of(cls, ours: Any, theirs: Any) -> "Ratio":
+        logs = np.log(np.divide(ours, theirs))
+        return cls(float(logs.mean()), float(logs.std(ddof=1) / len(logs) ** 0.5))
+
     @property
     def value(self) -> float:
         return float(np.exp(self.log))
 
-    def exceeds(self, bound: float) -> bool:
-        return self.log - 2 * self.error > np.log(bound) + 1e-9
-
     def __str__(self) -> str:
-        return f"{self.value:.3g}" + ("" if abs(self.log) > 2 * self.error else " ≈")
+        low, high = np.exp([self.log - 2 * self.error, self.log + 2 * self.error])
+        return f"{self.value:.3g} ({low:.3g}–{high:.3g})"
 
 
 def by_task(runs: list[Finished]) -> Iterator[Row]:
@@ -71,8 +73,8 @@ def by_peer(runs: list[Finished]) -> Iterator[Row]:
             "peer": name + (", tuned" if name in TUNED else ""),
             "convex: geometric mean": np.exp(np.mean(logs)),
             "convex: median": np.exp(np.median(logs)),
-            "all: wins": sum(r.log + 2 * r.error < 0 for r in ratios),
-            "all: losses": sum(r.exceeds(1) for r in ratios),
+            "all: below 0.95": sum(ratio.value < 0.95 for ratio in ratios),
+            "all: above 1.05": sum(ratio.value > 1.05 for ratio in ratios),
         }
 
 
@@ -102,7 +104,7 @@ def targets(runs: list[Finished]) -> Iterator[Row]:
         return {"measure": measure, "found": found}
 
     for names, bound, label in [([*TUNING_FREE], 1.1, "tuning-free"), ([*TUNED], 1.05, "tuned")]:
-        misses = [run.task.name for run in runs if run.against_best(names).exceeds(bound)]
+        misses = [run.task.name for run in runs if run.against_best(names).value > bound]
         found = f"{len(runs) - len(misses)} of {len(runs)}; not {', '.join(misses) or '–'}"
         yield row(f"tasks within {bound} times the best {label} peer", found)
     if shares := [_share_of_steps(run) for run in runs if run.task.kind == "network"]:
