@@ -71,8 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         help=f"any of {', '.join(OPTIMIZERS)}")  # fmt: skip
     add("--tune", action="store_true",
         help="give constant and robbins-monro their best step, chosen on further seeds")  # fmt: skip
-    add("--iterate", choices=("own", "last", "average"), default="own",
-        help="measure each at its own result, or all alike")  # fmt: skip
+    add("--iterate", choices=("own", "last", "average"), default="own", help="where to measure")
     add("--seeds", type=int, default=16, help="runs of each optimizer")
     add("--steps", type=int, default=50_000, help="steps of each run")
     add("--seed", type=int, default=0, help="the root of all random keys")

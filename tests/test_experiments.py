@@ -9,6 +9,8 @@ import pytest
 
 import adasgd_jax as ag
 from experiments.examples import command as examples
+from experiments.networks import command as networks
+from experiments.networks.soap import scale_by_soap
 from experiments.optimizers import command as benchmark
 from experiments.optimizers import peers, runs, tables
 from experiments.speed import command as speed
@@ -64,11 +66,33 @@ def test_the_rate_search_brackets_its_optimum(x64):
     assert runs.mean_error(best["errors"]) < runs.mean_error(best["default_rate"]) / 100
 
 
-def test_a_difference_counts_only_beyond_two_standard_errors():
-    outcomes = {"adasgd": {"errors": [2.0, 0.7, 2.0, 0.7]}, "clear": {"errors": [1, 0.4, 1, 0.3]}}
-    run = tables.Finished(None, outcomes, None)
-    assert not run.against(np.ones(4)).exceeds(1.1)
-    assert run.against(run.errors("clear")).exceeds(1.1)
+def test_a_ratio_is_its_point_estimate_with_an_interval():
+    ratio = tables.Ratio.of([2.0, 8.0], [1.0, 1.0])
+    assert str(ratio) == "4 (1–16)"
+
+
+def test_soap_follows_the_papers_algorithm(x64):
+    grads = np.random.default_rng(0).standard_normal((25, 4, 4))
+    tx = scale_by_soap()
+    state, update = tx.init(grads[0]), jax.jit(tx.update)
+    left, right = 0.01 * grads[0] @ grads[0].T, 0.01 * grads[0].T @ grads[0]
+    q_left, q_right = (np.linalg.eigh(side)[1][:, ::-1] for side in (left, right))
+    m = v = 0
+    first, state = update(grads[0], state)
+    assert not first.any()
+    for n, g in enumerate(grads[1:], start=1):
+        m, v = 0.95 * m + 0.05 * g, 0.99 * v + 0.01 * (q_left.T @ g @ q_right) ** 2
+        adam = q_left.T @ m @ q_right / (1 - 0.95**n) / (np.sqrt(v / (1 - 0.99**n)) + 1e-8)
+        found, state = update(g, state)
+        np.testing.assert_allclose(found, q_left @ adam @ q_right.T, rtol=1e-6)
+        left, right = 0.99 * left + 0.01 * g @ g.T, 0.99 * right + 0.01 * g.T @ g
+        if n % 10 == 0:
+            q_left, q_right = np.linalg.qr(left @ q_left)[0], np.linalg.qr(right @ q_right)[0]
+
+
+def test_the_default_solves_a_raw_regression_that_tuned_adamw_does_not(tmp_path, x64):
+    run = networks.finish(networks.TASKS["correlated-columns"], tmp_path, networks.SHIPPED)
+    assert run.ratio("default", "AdamW").value < 0.1
 
 
 def test_benchmark_writes_a_report_and_resumes(tmp_path, monkeypatch):

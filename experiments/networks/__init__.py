@@ -1,0 +1,1 @@
+"""Larger problems, against tuned AdamW, Muon and SOAP, by steps and by CPU time."""
