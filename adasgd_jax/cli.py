@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--optimizers", nargs="+", choices=OPTIMIZERS, default=_DEFAULT_OPTIMIZERS, metavar="NAME",
         help=f"any of {', '.join(OPTIMIZERS)}")  # fmt: skip
     add("--tune", action="store_true",
-        help="give constant and robbins-monro their best step, chosen on further seeds")  # fmt: skip
+        help="choose the steps of constant and robbins-monro, on further seeds")  # fmt: skip
     add("--iterate", choices=("own", "last", "average"), default="own", help="where to measure")
     add("--seeds", type=int, default=16, help="runs of each optimizer")
     add("--steps", type=int, default=50_000, help="steps of each run")

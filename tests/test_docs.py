@@ -12,11 +12,12 @@ def blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
+@pytest.mark.slow
 # The frameworks lag behind JAX's deprecations at times.
 @pytest.mark.filterwarnings(r"ignore::DeprecationWarning:(flax|equinox|orbax|jaxtyping)\b")
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
-    if page.name == "flax-nnx.md":
+    if page.name == "batch-statistics.md":
         # It uses JAX's private names, and cannot be imported until Flax catches up with a release.
         pytest.importorskip("flax.nnx", exc_type=ImportError)
     monkeypatch.chdir(tmp_path)

@@ -80,9 +80,10 @@ def invariant_samples(
         spacing: The steps between them.
         seed: The root of all random keys.
 
-    >>> from adasgd_jax import problems
-    >>> invariant_samples(problems.cover(), 1.0, seeds=8, burn_in=100, samples=5).shape
-    (8, 5, 2)
+    Examples:
+        >>> from adasgd_jax import problems
+        >>> invariant_samples(problems.cover(), 1.0, seeds=8, burn_in=100, samples=5).shape
+        (8, 5, 2)
     """
     require_count("burn_in", burn_in, low=0)
     require_count("samples", samples)

@@ -1,11 +1,12 @@
 """Running averages of pytrees: mean, EMA, p-EMA and others, with their weights.
 
->>> from adasgd_jax import averaging
->>> average = averaging.mean()
->>> state = average.init(1.0)
->>> state = average.update(state, 3.0)
->>> float(state.value)
-2.0
+Examples:
+    >>> from adasgd_jax import averaging
+    >>> average = averaging.mean()
+    >>> state = average.init(1.0)
+    >>> state = average.update(state, 3.0)
+    >>> float(state.value)
+    2.0
 """
 
 from adasgd_jax.averaging.counterexamples import (

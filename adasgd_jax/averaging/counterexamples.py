@@ -15,8 +15,9 @@ def decisive_count(p: float) -> int:
     If the first N₀ of a sequence of fair signs are +1, which has probability 2^−N₀, their
     p-EMA stays above ½ for ever, although their mean is zero.
 
-    >>> decisive_count(2.0)
-    4
+    Examples:
+        >>> decisive_count(2.0)
+        4
     """
     from scipy.special import zeta
 

@@ -46,7 +46,8 @@ def average_iterates(
         weights: A scheme from `averaging`, or a function from n = 0, 1, … to the weight of
             xₙ. By default the weights grow in proportion to n.
 
-    >>> tx = optax.chain(optax.sgd(0.1), average_iterates(schemes.mean()))
+    Examples:
+        >>> tx = optax.chain(optax.sgd(0.1), average_iterates(schemes.mean()))
     """
     if weights is None:
         weights = schemes.polynomial(1.0)

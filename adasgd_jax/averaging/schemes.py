@@ -87,8 +87,9 @@ def p_ema(p: Scalar = 0.75, gamma_min: Scalar = 0.0) -> Averager:
 def p_ema_with_guess(guess: Tree, p: Scalar = 0.75) -> Averager:
     """The variant of p-EMA with γₙ = 1 − (n + 2)^−p, in which an initial `guess` keeps a weight.
 
-    >>> float(p_ema_with_guess(0.0, p=1.0).init(3.0).value)
-    1.5
+    Examples:
+        >>> float(p_ema_with_guess(0.0, p=1.0).init(3.0).value)
+        1.5
     """
     plain = p_ema(p)
 
@@ -191,8 +192,9 @@ def running(averager: Averager, observations: Tree) -> Tree:
 def weights(averager: Averager, count: int) -> jax.Array:
     """The weight of each of `count` observations in their average, oldest first.
 
-    >>> weights(ema(0.5), 3).tolist()
-    [0.25, 0.25, 0.5]
+    Examples:
+        >>> weights(ema(0.5), 3).tolist()
+        [0.25, 0.25, 0.5]
     """
     require_count("count", count)
     # An average is linear in its observations, so its gradient holds the weights.

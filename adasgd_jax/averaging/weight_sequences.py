@@ -12,9 +12,10 @@ from adasgd_jax._core.validation import require_count, require_positive, require
 def p_ema_log_weights(count: int, p: float = 0.75) -> tuple[np.ndarray, np.ndarray]:
     """log βₙ of (6.9) and log Λₙ = log(β₁ + … + βₙ), for n = 1, …, `count`.
 
-    >>> log_beta, log_total = p_ema_log_weights(3, p=1.0)
-    >>> np.exp(log_total).round(9).tolist()
-    [1.0, 2.0, 3.0]
+    Examples:
+        >>> log_beta, log_total = p_ema_log_weights(3, p=1.0)
+        >>> np.exp(log_total).round(9).tolist()
+        [1.0, 2.0, 3.0]
     """
     require_count("count", count)
     require_positive("p", p)
@@ -40,8 +41,9 @@ def scheme_onset(
         log_weights: log b₁, log b₂, …, which must not decrease.
         psi: ε > 0 for ψ = log^(1+ε), or a function from log A to ψ(A) with Σ 1/(nψ(n)) < ∞.
 
-    >>> scheme_onset(np.zeros(100)), scheme_onset(np.arange(100.0))  # the mean, and an EMA
-    (1, None)
+    Examples:
+        >>> scheme_onset(np.zeros(100)), scheme_onset(np.arange(100.0))  # the mean, and an EMA
+        (1, None)
     """
     logs = np.asarray(log_weights, float)
     if logs.ndim != 1 or not logs.size or not np.isfinite(logs).all():

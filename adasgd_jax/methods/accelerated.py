@@ -24,7 +24,8 @@ def accelerated_sgd(
     With θ = √(μ/(ρ²L)): y = (x + θv)/(1 + θ); x ← y − g/(ρL); v ← (1 − θ)v + θy − θg/μ. The
     parameters are y, and `eval_params` gives x, of which `theory.accelerated_gap_bound` speaks.
 
-    >>> tx = accelerated_sgd(mu=1.0, L=100.0, rho=2.0)
+    Examples:
+        >>> tx = accelerated_sgd(mu=1.0, L=100.0, rho=2.0)
     """
     rate = acceleration_rate(mu, L, rho)
     return coupled(lambda n: Coefficients(rate / (1 + rate), 1 / (rho * L), rate, rate / mu))
@@ -57,7 +58,8 @@ def ac_sa(
         L: The smoothness.
         damping: φ ≥ L, by default L. With noise and μ = 0, use `theory.ac_sa_damping`.
 
-    >>> tx = ac_sa(mu=1.0, L=100.0)
+    Examples:
+        >>> tx = ac_sa(mu=1.0, L=100.0)
     """
     require_curvatures(mu, L, strongly=False)
     chosen = L if damping is None else damping
@@ -72,7 +74,8 @@ def restarted_ac_sa(mu: Scalar, L: Scalar, steps: Scalar) -> optax.GradientTrans
     Its gap falls like exp(−c·√(μ/L)·N) + σ²/(μN), and it needs to know neither σ nor the
     initial gap; see `theory.restarted_ac_sa_bound`.
 
-    >>> tx = restarted_ac_sa(mu=1.0, L=100.0, steps=1000)
+    Examples:
+        >>> tx = restarted_ac_sa(mu=1.0, L=100.0, steps=1000)
     """
     plan = restart_plan(mu, L, steps)
 

@@ -21,7 +21,8 @@ def averaged_sgd(step_size: Scalar, mu: Scalar = 0.0) -> optax.GradientTransform
     With `mu` zero the weights are uniform. `theory.weighted_average_bound` and
     `theory.uniform_average_bound` give the guarantees.
 
-    >>> tx = averaged_sgd(0.1, mu=1.0)
+    Examples:
+        >>> tx = averaged_sgd(0.1, mu=1.0)
     """
     require_positive("step_size", step_size)
     require_range("mu", mu, 0)
@@ -42,9 +43,10 @@ def stich_schedule(mu: Scalar, L: Scalar, steps: Scalar) -> optax.Schedule:
 
     A run of at most 2L/μ steps keeps 1/(2L) throughout.
 
-    >>> schedule = stich_schedule(mu=1.0, L=1.0, steps=8)
-    >>> [float(schedule(n)) for n in (0, 4, 8)]
-    [0.5, 0.5, 0.25]
+    Examples:
+        >>> schedule = stich_schedule(mu=1.0, L=1.0, steps=8)
+        >>> [float(schedule(n)) for n in (0, 4, 8)]
+        [0.5, 0.5, 0.25]
     """
     require_curvatures(mu, L)
     require_range("steps", steps, 1)
@@ -67,7 +69,8 @@ def stich(mu: Scalar, L: Scalar, steps: Scalar) -> optax.GradientTransformationE
         L: The notes' constant in E‖∇f‖² ≤ 2L(F − F*) + σ²: half a `MomentGrowth`'s slope.
         steps: The length of the run.
 
-    >>> tx = stich(mu=1.0, L=10.0, steps=1000)
+    Examples:
+        >>> tx = stich(mu=1.0, L=10.0, steps=1000)
     """
     sgd = baselines.scheduled(stich_schedule(mu, L, steps))
 

@@ -29,8 +29,9 @@ def random_direction_gradient(f: Callable[[Tree], jax.Array], params: Tree, key:
     It is unbiased, and has strong growth with ρ = n, the number of real coordinates. It stands
     in for `jax.grad(f)(params)`, and fits the `grad_fn` of a sweep.
 
-    >>> float(random_direction_gradient(lambda x: x**2, 3.0, jax.random.key(0)))
-    6.0
+    Examples:
+        >>> float(random_direction_gradient(lambda x: x**2, 3.0, jax.random.key(0)))
+        6.0
     """
     require_inexact(params)
     point = jax.tree.map(jnp.asarray, params)
@@ -60,7 +61,8 @@ def _by_dimension(build: Callable[[int], Any]) -> optax.GradientTransformationEx
 def random_direction_sgd(L: Scalar) -> optax.GradientTransformationExtraArgs:
     """SGD with the step 1/(nL), for `random_direction_gradient`: n·(L/μ)·ln(1/ε) steps.
 
-    >>> tx = random_direction_sgd(L=100.0)
+    Examples:
+        >>> tx = random_direction_sgd(L=100.0)
     """
     require_positive("L", L)
     return _by_dimension(lambda n: baselines.constant(1 / (n * L)))
@@ -69,7 +71,8 @@ def random_direction_sgd(L: Scalar) -> optax.GradientTransformationExtraArgs:
 def accelerated_random_directions(mu: Scalar, L: Scalar) -> optax.GradientTransformationExtraArgs:
     """`accelerated_sgd` with ρ = n, for `random_direction_gradient`: n·√(L/μ)·ln(1/ε) steps.
 
-    >>> tx = accelerated_random_directions(mu=1.0, L=100.0)
+    Examples:
+        >>> tx = accelerated_random_directions(mu=1.0, L=100.0)
     """
     require_curvatures(mu, L)
     return _by_dimension(lambda n: accelerated_sgd(mu, L, rho=float(n)))

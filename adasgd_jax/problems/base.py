@@ -32,13 +32,14 @@ class Problem:
 
     Any other pytree with these members, such as a NamedTuple, serves as well.
 
-    >>> class Mean(Problem):
-    ...     center: float
-    ...     def init(self, key): return jax.numpy.zeros(())
-    ...     def sample(self, key): return self.center + jax.random.normal(key)
-    ...     def loss(self, params, sample): return (params - sample) ** 2 / 2
-    >>> jax.tree.leaves(Mean(center=2.0))
-    [2.0]
+    Examples:
+        >>> class Mean(Problem):
+        ...     center: float
+        ...     def init(self, key): return jax.numpy.zeros(())
+        ...     def sample(self, key): return self.center + jax.random.normal(key)
+        ...     def loss(self, params, sample): return (params - sample) ** 2 / 2
+        >>> jax.tree.leaves(Mean(center=2.0))
+        [2.0]
     """
 
     def __init_subclass__(cls) -> None:

@@ -79,9 +79,10 @@ def finite_sum(
         mu: The strong convexity of F, if known.
         L: Its smoothness, if known; the ideal step needs it.
 
-    >>> problem = finite_sum(lambda x, y: (x - y) ** 2, jnp.array([1.0, 3.0]), init=0.0)
-    >>> float(problem.objective(2.0))
-    1.0
+    Examples:
+        >>> problem = finite_sum(lambda x, y: (x - y) ** 2, jnp.array([1.0, 3.0]), init=0.0)
+        >>> float(problem.objective(2.0))
+        1.0
     """
     if isinstance(data, list):
         raise TypeError(

@@ -73,10 +73,11 @@ def with_inner_product(problem: Any, gram: ArrayLike) -> WithInnerProduct:
     bound works in M without knowing of it. `mu` and `L` are exact for the quadratic problems of
     this package, as is `L_max` for a `quadratic_sum`; otherwise they are valid bounds.
 
-    >>> from adasgd_jax.problems import quadratic
-    >>> problem = quadratic(dim=3, L=100.0)
-    >>> round(float(with_inner_product(problem, problem.hessian).L), 3)
-    1.0
+    Examples:
+        >>> from adasgd_jax.problems import quadratic
+        >>> problem = quadratic(dim=3, L=100.0)
+        >>> round(float(with_inner_product(problem, problem.hessian).L), 3)
+        1.0
     """
     require_problem(problem)
     start = jax.eval_shape(problem.init, jax.random.key(0))

@@ -50,9 +50,10 @@ def quadratic_sum(
         constants: The cᵢ; by default zero.
         start: The start of every run; by default each draws a standard normal one.
 
-    >>> problem = quadratic_sum([[[1.0]], [[3.0]]], [[-4.0], [0.0]])
-    >>> problem.minimizer.tolist(), float(problem.L), float(problem.L_max)
-    ([1.0], 2.0, 3.0)
+    Examples:
+        >>> problem = quadratic_sum([[[1.0]], [[3.0]]], [[-4.0], [0.0]])
+        >>> problem.minimizer.tolist(), float(problem.L), float(problem.L_max)
+        ([1.0], 2.0, 3.0)
     """
     matrices = finite_array("hessians", hessians, (None, None, None))
     size, dim = matrices.shape[:2]

@@ -107,9 +107,10 @@ def quadratic(
         sigma_b: The noise σ_b at the minimizer; zero makes the problem interpolating.
         seed: Chooses the eigenvectors and the minimizer.
 
-    >>> problem = quadratic(dim=3, mu=1.0, L=9.0)
-    >>> [round(float(x), 3) for x in jnp.linalg.eigvalsh(problem.hessian)]
-    [1.0, 4.0, 9.0]
+    Examples:
+        >>> problem = quadratic(dim=3, mu=1.0, L=9.0)
+        >>> [round(float(x), 3) for x in jnp.linalg.eigvalsh(problem.hessian)]
+        [1.0, 4.0, 9.0]
     """
     require_count("dim", dim, high=MAX_DIM)
     require_count("seed", seed, low=0)

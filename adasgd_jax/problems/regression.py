@@ -75,9 +75,10 @@ def least_squares(features: ArrayLike, targets: ArrayLike, ridge: float = 0.0) -
 
     Where minimizers are many, `mu` is zero and `minimizer` is the shortest, which SGD finds.
 
-    >>> problem = least_squares([[1.0], [3.0]], [2.0, 6.0])
-    >>> problem.minimizer.tolist(), float(problem.L), float(problem.L_max)
-    ([2.0], 5.0, 9.0)
+    Examples:
+        >>> problem = least_squares([[1.0], [3.0]], [2.0, 6.0])
+        >>> problem.minimizer.tolist(), float(problem.L), float(problem.L_max)
+        ([2.0], 5.0, 9.0)
     """
     rows, values = _read(features, "targets", targets, ridge)
     size, dim = rows.shape

@@ -82,10 +82,11 @@ def sweep(
         chunk_steps: The most steps in one call of the kernel; by default ¼ s worth.
         progress: Whether to show a bar; by default after a second, in a terminal or notebook.
 
-    >>> import adasgd_jax as ag
-    >>> result = sweep(ag.problems.quadratic(dim=4), ag.adasgd_classic(), seeds=3, steps=10)
-    >>> result.metrics["suboptimality"].dims
-    ('seed', 'step')
+    Examples:
+        >>> import adasgd_jax as ag
+        >>> result = sweep(ag.problems.quadratic(dim=4), ag.adasgd_classic(), seeds=3, steps=10)
+        >>> result.metrics["suboptimality"].dims
+        ('seed', 'step')
     """
     from tqdm.auto import tqdm
 

@@ -55,8 +55,9 @@ def statistical_limit(
 
     The plain average of SGD's iterates approaches it (Polyak and Juditsky, 1992).
 
-    >>> float(statistical_limit(10, hessian=[[2.0]], noise_covariance=[[4.0]]))
-    0.1
+    Examples:
+        >>> float(statistical_limit(10, hessian=[[2.0]], noise_covariance=[[4.0]]))
+        0.1
     """
     stack, noise = square_matrices("hessian", hessian, noise_covariance)
     spectrum, basis = definite_spectrum("hessian", stack.mean(axis=0))

@@ -47,9 +47,10 @@ def gap_bound(
 ) -> np.ndarray:
     """Proposition 3.14a, (3.10): a bound on E F(xₙ) − F*, from the initial `gap`.
 
-    >>> growth = VarianceGrowth(offset=1.0, slope=0.0)
-    >>> gap_bound([0, 1, 1000], step_size=0.5, mu=1, L=1, growth=growth, gap=1.25).tolist()
-    [1.25, 0.75, 0.25]
+    Examples:
+        >>> growth = VarianceGrowth(offset=1.0, slope=0.0)
+        >>> gap_bound([0, 1, 1000], step_size=0.5, mu=1, L=1, growth=growth, gap=1.25).tolist()
+        [1.25, 0.75, 0.25]
     """
     mu, L = curvatures(mu, L)
     step = step_under_variance_growth(step_size, growth, L)
@@ -96,8 +97,9 @@ def plan_for_accuracy(
     It takes h = 1/(2L), N ≈ (2L/μ)·ln(2R²/ε) steps and batches of σ²/(Lμε). Batching keeps the
     growth's slope 2L valid if F is L-smooth, as it is in each of the notes' three cases.
 
-    >>> plan_for_accuracy(0.25, mu=1.0, growth=MomentGrowth(1.0, 2.0), squared_distance=1.5)
-    Plan(step_size=0.5, steps=4, batch_size=4)
+    Examples:
+        >>> plan_for_accuracy(0.25, mu=1.0, growth=MomentGrowth(1.0, 2.0), squared_distance=1.5)
+        Plan(step_size=0.5, steps=4, batch_size=4)
     """
     MomentGrowth.require(growth)
     share = positive("accuracy", accuracy) / 2

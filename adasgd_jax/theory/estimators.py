@@ -71,8 +71,9 @@ def signal_share_floor(*, first: float, scale: float, decay: float, p: float = 0
         decay: ρ in it.
         p: The exponent of p-EMA.
 
-    >>> round(signal_share_floor(first=1.0, scale=1.0, decay=0.5, p=1.0), 9)
-    0.5
+    Examples:
+        >>> round(signal_share_floor(first=1.0, scale=1.0, decay=0.5, p=1.0), 9)
+        0.5
     """
     first, scale = positive("first", first), positive("scale", scale)
     require_at_most("first", first, "scale", scale)

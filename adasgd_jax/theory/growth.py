@@ -60,8 +60,9 @@ def smooth_variance_growth(*, mu: float, mean_square_L: float, noise: float) -> 
 def convex_variance_growth(*, mu: float, L_max: float, noise: float) -> VarianceGrowth:
     """Proposition 3.8b, for convex L_max-smooth samples with the variance V₀ = `noise` at x*.
 
-    >>> convex_variance_growth(mu=1.0, L_max=5.0, noise=0.5)
-    VarianceGrowth(offset=1.0, slope=9.0)
+    Examples:
+        >>> convex_variance_growth(mu=1.0, L_max=5.0, noise=0.5)
+        VarianceGrowth(offset=1.0, slope=9.0)
     """
     mu, L_max = curvatures(mu, positive("L_max", L_max))
     return VarianceGrowth(2 * non_negative("noise", noise), 2 * L_max / mu - 1)

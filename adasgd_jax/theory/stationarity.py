@@ -56,8 +56,9 @@ def stationary_covariance(
         hessians: The equally likely Hessians A of the samples, or a single one.
         noise_covariance: Σ, the covariance of the gradient at the minimizer.
 
-    >>> stationary_covariance(0.5, hessians=[[1.0]], noise_covariance=[[3.0]]).tolist()
-    [[1.0]]
+    Examples:
+        >>> stationary_covariance(0.5, hessians=[[1.0]], noise_covariance=[[3.0]]).tolist()
+        [[1.0]]
     """
     step = positive("step_size", step_size)
     samples, noise = square_matrices("hessians", hessians, noise_covariance)

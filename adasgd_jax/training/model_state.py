@@ -23,8 +23,9 @@ def refresh_statistics(
         batches: A pytree whose first axis runs over the batches.
         passes: How often to go through them.
 
-    >>> float(refresh_statistics(lambda s, x: (s + x) / 2, 0.0, jax.numpy.ones(2)))
-    0.75
+    Examples:
+        >>> float(refresh_statistics(lambda s, x: (s + x) / 2, 0.0, jax.numpy.ones(2)))
+        0.75
     """
     require_count("passes", passes)
 

@@ -21,12 +21,13 @@ def restore_state(stored: Tree, template: Tree) -> Tree:
             by `msgpack_restore`. It may be that of a chain or another wrapper.
         template: `tx.init(params)`, which gives the result its classes, dtypes and sharding.
 
-    >>> import adasgd_jax as ag
-    >>> from flax import serialization
-    >>> fresh = ag.adasgd().init(jnp.zeros(3))
-    >>> stored = serialization.msgpack_restore(serialization.to_bytes(fresh))
-    >>> type(restore_state(stored, fresh)).__name__
-    'AdaSGDState'
+    Examples:
+        >>> import adasgd_jax as ag
+        >>> from flax import serialization
+        >>> fresh = ag.adasgd().init(jnp.zeros(3))
+        >>> stored = serialization.msgpack_restore(serialization.to_bytes(fresh))
+        >>> type(restore_state(stored, fresh)).__name__
+        'AdaSGDState'
     """
     leaves, wanted = by_path(stored), by_path(template)
     for path, state in find_states(template, "upgraded").items():

@@ -52,10 +52,11 @@ def make_step(
             Integers and booleans are otherwise stacked on a new first axis.
         grad_fn: `grad_fn(params, *args)` replaces the gradient.
 
-    >>> step = jax.jit(make_step(lambda x, target: (x - target) ** 2, optax.sgd(0.5)))
-    >>> params, state, value = step(0.0, optax.sgd(0.5).init(0.0), 3.0)
-    >>> float(params), float(value)
-    (3.0, 9.0)
+    Examples:
+        >>> step = jax.jit(make_step(lambda x, target: (x - target) ** 2, optax.sgd(0.5)))
+        >>> params, state, value = step(0.0, optax.sgd(0.5).init(0.0), 3.0)
+        >>> float(params), float(value)
+        (3.0, 9.0)
     """
     if not (hasattr(tx, "init") and hasattr(tx, "update")):
         raise TypeError(f"tx must be an optax optimizer, such as adasgd(); got {tx!r}")

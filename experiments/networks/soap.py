@@ -63,6 +63,6 @@ def scale_by_soap(
         grads, structure = jax.tree.flatten(updates)
         found = [step(state[0], *pair) for pair in zip(grads, state[1], strict=True)]
         directions, leaves = zip(*found, strict=True)
-        return structure.unflatten(directions), (state[0] + 1, list(leaves))
+        return jax.tree.unflatten(structure, directions), (state[0] + 1, list(leaves))
 
     return optax.GradientTransformation(init, update)

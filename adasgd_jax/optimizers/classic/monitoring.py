@@ -55,7 +55,8 @@ def monitor(
     step size is read off as ‖update‖/‖grad‖, which is exact for SGD. It costs one more
     evaluation of the loss a step. The arguments are those of `adasgd_classic`.
 
-    >>> tx = optax.chain(optax.sgd(0.1), monitor())
+    Examples:
+        >>> tx = optax.chain(optax.sgd(0.1), monitor())
     """
     estimator = p_ema_estimator(variance, p, gamma_min, curvature, init_curvature="observed")
 

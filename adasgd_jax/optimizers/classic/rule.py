@@ -176,7 +176,8 @@ def scale_by_adasgd_classic(
     dissertation's method in the metric M (§2.3). Where q ≤ 0 the update is zero and the
     event is counted. The arguments are those of `adasgd_classic`.
 
-    >>> tx = optax.chain(optax.scale_by_rms(), optax.scale(-1.0), scale_by_adasgd_classic())
+    Examples:
+        >>> tx = optax.chain(optax.scale_by_rms(), optax.scale(-1.0), scale_by_adasgd_classic())
     """
     return from_parts(
         p_ema_estimator(variance, p, gamma_min, curvature, init_curvature, init_variance),
@@ -209,12 +210,13 @@ def adasgd_classic(**options: Any) -> optax.GradientTransformationExtraArgs:
         shrink: The line search's factor η.
         max_backtracks: Its limit n_max on one sample.
 
-    >>> f = lambda x: jnp.sum((x - 3.0) ** 2) / 2
-    >>> tx, x = adasgd_classic(), jnp.zeros(2)
-    >>> value, grad = jax.value_and_grad(f)(x)
-    >>> updates, state = tx.update(grad, tx.init(x), x, value=value, grad=grad, value_fn=f)
-    >>> optax.apply_updates(x, updates).tolist()
-    [3.0, 3.0]
+    Examples:
+        >>> f = lambda x: jnp.sum((x - 3.0) ** 2) / 2
+        >>> tx, x = adasgd_classic(), jnp.zeros(2)
+        >>> value, grad = jax.value_and_grad(f)(x)
+        >>> updates, state = tx.update(grad, tx.init(x), x, value=value, grad=grad, value_fn=f)
+        >>> optax.apply_updates(x, updates).tolist()
+        [3.0, 3.0]
     """
     scaled: Any = scale_by_adasgd_classic(**options)
 

@@ -95,14 +95,15 @@ def adasgd(
             gradient along each axis of each array, which saves steps and makes them dearer.
             "auto" decorrelates small models only, and stops if you clip their parameters.
 
-    >>> import adasgd_jax as ag
-    >>> tx, x = adasgd(), jnp.zeros(2)
-    >>> update, state = jax.jit(tx.update), tx.init(x)
-    >>> for _ in range(500):
-    ...     updates, state = update(2 * (x - 300), state, x)
-    ...     x = optax.apply_updates(x, updates)
-    >>> ag.eval_params(state, x).round().tolist()
-    [300.0, 300.0]
+    Examples:
+        >>> import adasgd_jax as ag
+        >>> tx, x = adasgd(), jnp.zeros(2)
+        >>> update, state = jax.jit(tx.update), tx.init(x)
+        >>> for _ in range(500):
+        ...     updates, state = update(2 * (x - 300), state, x)
+        ...     x = optax.apply_updates(x, updates)
+        >>> ag.eval_params(state, x).round().tolist()
+        [300.0, 300.0]
     """
     if learning_rate is not None:
         raise TypeError(
