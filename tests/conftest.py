@@ -1,5 +1,8 @@
 """Tests run in float32 unless they ask for `x64`."""
 
+import os
+from unittest import mock
+
 import jax
 import pytest
 from hypothesis import settings
@@ -13,6 +16,18 @@ def pytest_configure(config):
     if hasattr(config, "cache"):
         jax.config.update("jax_compilation_cache_dir", str(config.cache.mkdir("xla")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if config.option.markexpr == "not slow":
+        _compile_without_optimizing()
+
+
+def _compile_without_optimizing():
+    """It is three times as fast. Any other selection of tests gets the compiler that users have."""
+    flags = "--xla_backend_optimization_level=0"
+    # XLA aborts on a flag that it no longer knows.
+    if jax.__version_info__ < (0, 11):
+        flags += " --xla_cpu_use_fusion_emitters=false"
+    with mock.patch.dict(os.environ, XLA_FLAGS=f"{os.environ.get('XLA_FLAGS', '')} {flags}"):
+        jax.jit(abs)(0)
 
 
 @pytest.fixture

@@ -152,6 +152,7 @@ def chapter_8():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("L", [10, 100, 1000])
 def test_converges_linearly_without_noise(chapter_8, L):
     run = chapter_8.sel(optimizer="classic", L=L, sigma_b=0).metrics
@@ -164,6 +165,7 @@ def test_converges_linearly_without_noise(chapter_8, L):
     assert step.max() < 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("L", [10, 100, 1000])
 def test_step_falls_and_passes_the_plateau_with_noise(chapter_8, L):
     last = chapter_8.sel(L=L, sigma_b=0.1).metrics.isel(step=slice(-5, None)).mean(["seed", "step"])

@@ -35,6 +35,7 @@ def test_run_writes_table_data_and_pictures(tmp_path, capsys):
     assert printed.startswith(capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_tuned_baselines_beat_their_defaults(tmp_path):
     brief = [*BRIEF, "robbins-monro", "--steps", "1000", "--sigma-b", "0.1", "--L", "10"]
     main(brief)
@@ -85,6 +86,7 @@ def test_bad_input_gets_one_line(tmp_path, capsys, arguments, message):
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
+@pytest.mark.slow
 def test_import_is_light_and_changes_no_setting():
     script = """
 import sys, jax, optax

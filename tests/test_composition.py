@@ -29,6 +29,7 @@ WRAPPERS = {
 }
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 def test_reaches_the_answer_in_any_wrapper(make, wrap):
@@ -213,6 +214,7 @@ def test_vmap_over_models_data_and_hyperparameters(make, name, values, x64):
     np.testing.assert_allclose(together[1], run(values[1], starts[1], data[1]), rtol=1e-9)
 
 
+@pytest.mark.slow
 @both
 def test_grad_through_training_matches_a_difference_quotient(make, x64):
     rows, targets = jax.tree.map(lambda x: x.astype(float), batches(30))

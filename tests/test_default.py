@@ -40,6 +40,7 @@ def test_nears_the_statistical_limit(x64):
     assert 0.7 * limit < gap < 1.6 * limit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("L", [10.0, 1000.0])
 def test_converges_linearly_to_rounding_without_noise(L, x64):
     problem = ag.problems.quadratic(dim=20, L=L, sigma_b=0.0)
@@ -81,6 +82,7 @@ def resumed(data, params, state):
     return train(TX, data, params, state=state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shift", "noise"), [(0.03, 0.1), (0.1, 0.1), (0.3, 0.1), (10.0, 0.1), (10.0, 0.0)]
 )
@@ -98,6 +100,7 @@ def test_recovers_from_a_shift_within_twice_a_fresh_start(shift, noise):
     assert recovery < 2 * fresh
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shift", "noise"), [(0.3, 0.1), (10.0, 0.1), (10.0, 0.0)])
 def test_regains_its_accuracy_after_a_shift(shift, noise):
     def steps_needed(seed):
@@ -112,6 +115,7 @@ def test_regains_its_accuracy_after_a_shift(shift, noise):
     assert np.median(recovery) < 2 * np.median(fresh)
 
 
+@pytest.mark.slow
 def test_a_learned_policy_survives_its_rare_gradients():
     result = ag.sweep(nonconvex.bandit(), TX, seeds=32, steps=3000, record=[], eval_fn=readout)
     regret = result.metrics["error:average"][:, -1]
@@ -122,6 +126,7 @@ def readout(state, params):
     return {"average": ag.eval_params(state, params)}
 
 
+@pytest.mark.slow
 def test_skewed_noise_leaves_no_bias():
     draws = np.random.default_rng(0).lognormal(0, 1.5, (200_000, 4)).astype("float32")
     found = train(TX, draws, loss=lambda w, draw: jnp.sum((w - draw) ** 2))[2][-1]
@@ -138,6 +143,7 @@ def test_steps_back_into_the_domain():
     ag.check(state)
 
 
+@pytest.mark.slow
 def test_a_run_does_not_depend_on_its_company_in_a_vmap():
     problem = ag.problems.quadratic()
 

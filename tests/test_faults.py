@@ -66,7 +66,7 @@ def test_bad_batches_are_skipped_and_counted(run, factor, where):
 @pytest.mark.parametrize("where", [slice(0, 300), slice(1, 301), slice(500, 800)], ids=str)
 def test_recovers_from_probes_that_leave_the_domain(run, where):
     found, state = run(where, fence=True)
-    assert_outcome(run, found, state, ("unresolved", "collapsed") if where.start == 0 else ())
+    assert_outcome(run, found, state, ("unresolved",) if where.start == 0 else ())
     if not run.is_default:
         counts, clean = ag.diagnostics(state), ag.diagnostics(run()[1])
         assert counts["rejected"] + counts["skipped"] > clean["rejected"] + clean["skipped"]

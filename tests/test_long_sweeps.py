@@ -124,6 +124,7 @@ def interrupt(monkeypatch, folder, saves, **options):
         run(folder, **options)
 
 
+@pytest.mark.slow
 def test_a_resume_plans_anew_and_repeats_no_step(tmp_path, monkeypatch, chunk_starts):
     monkeypatch.setattr(limits, "cores", lambda: 1)
     options = {"tx": {"a": noisy_at}, "grid": {"rate": [0.5, 1.0, 2.0]}, "seeds": 3}

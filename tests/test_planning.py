@@ -25,6 +25,7 @@ def two_rates(rate):
     return optax.chain(optax.adam(rate), ag.average_iterates())
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(("dim", "seeds"), [(3, 37), (30, 3)])
 def test_the_three_loops_agree(dim, seeds, plans, monkeypatch):
@@ -95,6 +96,7 @@ class Deep(ag.problems.Problem):
         return x.mean()
 
 
+@pytest.mark.slow
 def test_a_piece_fits_the_memory_by_the_compilers_account(plans, monkeypatch):
     monkeypatch.setattr(Devices, "platform", "gpu")
     monkeypatch.setattr(limits, "free_memory", lambda: 8 * MIB)

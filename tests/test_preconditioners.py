@@ -52,6 +52,7 @@ def test_matrix_whitens_a_large_model_too():
     assert times_the_limit("matrix", (40, 60)) < times_the_limit("diagonal", (40, 60)) / 10
 
 
+@pytest.mark.slow
 def test_matrix_takes_any_array_under_vmap():
     kinds = [
         ((3, 3, 4, 5), "float32"),
@@ -75,6 +76,7 @@ def test_matrix_takes_any_array_under_vmap():
     assert max(leaf.size for leaf in jax.tree.leaves(state)) == 2 * 600 * 2
 
 
+@pytest.mark.slow
 def test_many_layers_train_as_if_they_were_stacked(x64):
     generator = np.random.default_rng(0)
     start, targets = generator.standard_normal((70, 31)), generator.standard_normal((100, 70, 31))

@@ -43,6 +43,7 @@ def test_equals_a_plain_loop(tx):
     np.testing.assert_allclose(found.sel(seed=2), wanted, rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tx", [CLASSIC, ag.adasgd()], ids=["classic", "adasgd"])
 @pytest.mark.parametrize("options", [{"seeds": 1}, {"seeds": 37}, {"chunk_steps": 7}], ids=str)
 def test_a_run_depends_on_its_seed_alone(tx, options):

@@ -35,6 +35,7 @@ def every_step(problem, factory, **setting):
     return run(problem, factory, SEEDS, STEPS, range(STEPS), signal, **setting)
 
 
+@pytest.mark.slow
 def test_constant_steps_fail_these_checks():
     result = every_step(small_sum(), sgd, alpha=0.1)
     assert not sums_converge(result.metrics["square"].to_numpy())
@@ -42,6 +43,7 @@ def test_constant_steps_fail_these_checks():
     assert analysis.last_crossing(result, VANISHING, "squared_distance").min() > STEPS / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("proposition", ["3.19", "3.20"])
 def test_robbins_monro_steps_converge_on_every_path(proposition):
     problem = small_sum()
@@ -59,6 +61,7 @@ def test_robbins_monro_steps_converge_on_every_path(proposition):
     assert analysis.last_crossing(result, VANISHING, "squared_distance").max() < STEPS / 2
 
 
+@pytest.mark.slow
 def test_theorem_5_2a_ideal_steps_converge_on_every_path():
     result = every_step(small_sum(), ideal)
     assert sums_converge(result.metrics["square"].to_numpy() ** 2)
@@ -90,6 +93,7 @@ def test_corollary_7_2_every_pair_ends_below_its_envelope():
     assert analysis.last_crossing(result, bound, "separation").max() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("p", [0.6, 0.75, 1.0])
 def test_corollary_6_13_p_ema_converges_on_every_correlated_path(p):
     # The squares of SGD's iterates are stationary, non-negative and correlated.

@@ -107,12 +107,12 @@ class StallWatch(NamedTuple):
         climbs = reverses & (growth > jnp.log(10.0))
         unfinished = (self.slope > self.goal) & ~climbs
         reach = step_size * estimates.curvature * iteration.astype(step_size.dtype)
-        is_late = unfinished & (iteration > 100)
+        is_late, is_idle = unfinished & (iteration > 100), self.idle_share > 0.9
         return {
             REVERSED: climbs,
-            UNRESOLVED: unfinished & (self.idle_share > 0.9),
+            UNRESOLVED: unfinished & is_idle,
             SURGE: is_late & (growth > jnp.log(1e3)),
             FIRST_OUTLIER: is_late & (estimates.curvature * self.fair_step > 30),
-            # No strongly convex problem calls for a step below 1/(Ln).
-            COLLAPSED: is_late & (estimates.curvature > 0) & (reach < 1),
+            # No strongly convex problem calls for a step below 1/(Ln). An idle run's L is rounding.
+            COLLAPSED: is_late & ~is_idle & (estimates.curvature > 0) & (reach < 1),
         }
