@@ -93,7 +93,8 @@ def run(gradient, x, sizes, steps):
         z.D = towards(z.D / gamma**2, pool(d2), f)
         z.S = min(pool(m2) / z.D, 1)
         speed = np.sqrt(leaf((z.eta * (np.sqrt(m2) + beta * np.sqrt(w2)) / 3) ** 2))
-        z.P = z.P + np.clip(2 * pool(omega) / pool(w2), 0.5, 1) ** 2 * speed
+        q = 3 / max(pool(z.pi), 3)
+        z.P = z.P + np.clip((1 + q) * pool(omega) / pool(w2), q / 2, 1) ** 2 * speed
 
         lag = np.clip(len(x) ** 0.5 / 4, 2, 12) * min(pool(z.pi) * (1 - z.sigma), 2) ** 2
         z.L = np.clip(z.L * gamma**2 * np.exp(-0.3 / z.s - lag / z.tau) + 1, 1, max(z.s - 1, 1))

@@ -235,12 +235,13 @@ class Rule(NamedTuple):
         real = blocks.mean(momentum.realized(directions[2], way, x, scale, blur))
         squares = momentum.Squares(own, fast, slow, jnp.where(trail > 0, real, slow))
         drift = momentum.observe(now.drift, squares, found, now.weights, now.clocks, c)
-        # A later link may shorten each step, and then the path is shorter too.
+        # A later link may shorten each step, and then the path is shorter too. Only clear
+        # progress shows by how much.
         followed = trees.divide(pooled(squares.realized, now.weights), pooled(slow, now.weights))
+        doubt = c.slack / jnp.maximum(pooled(drift.progress, now.weights), c.slack)
+        share = jnp.clip((1 + doubt) * followed, doubt / 2, 1) ** 2
         speed = now.applied * (trees.root(fast) + gain * trees.root(slow)) / (1 + c.drift_gain)
-        path = now.control.path + jnp.clip(2 * followed, 0.5, 1) ** 2 * trees.root(
-            blocks.over_leaf(speed**2)
-        )
+        path = now.control.path + share * trees.root(blocks.over_leaf(speed**2))
         return now._replace(
             drift=drift,
             control=now.control._replace(path=path),
