@@ -8,7 +8,7 @@ import optax
 import pytest
 
 import adasgd_jax as ag
-from adasgd_jax._core.jax_internals import equations_of, nested_code
+from adasgd_jax._core.jax_internals import eigh, equations_of, nested_code
 from adasgd_jax.sweeps import kernels
 from adasgd_jax.sweeps.devices import Devices
 
@@ -85,3 +85,9 @@ def test_step_lowers(make, platform):
     else:
         # It compares no losses, so the model keeps the platform's fast products.
         assert not re.search(r"callback|dot_general.*HIGHEST.*tensor<3x3x", text)
+
+
+@pytest.mark.parametrize(("platform", "takes_turns"), [("cuda", False), ("cpu", True)])
+def test_only_the_cpu_decomposes_the_matrices_of_many_runs_in_turn(platform, takes_turns):
+    text = lowered_text(jax.jit(jax.vmap(eigh)), platform, np.ones((5, 3, 3), np.float32))
+    assert ("stablehlo.while" in text) == takes_turns

@@ -113,11 +113,11 @@ def constants_of(trace: Any) -> Iterator[Any]:
             yield from constants_of(nested)
 
 
-@jax.custom_batching.sequential_vmap
+@jax.jit
 def eigh(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """One matrix at a time: batched calls side by side deadlock jaxlib 0.10.2 on two cores."""
-    values, vectors = jnp.linalg.eigh(matrix)
-    return values, vectors
+    """On a CPU one matrix at a time: batched calls side by side deadlock jaxlib 0.10.2."""
+    in_turn = jax.custom_batching.sequential_vmap(lambda one: jnp.linalg.eigh(one))
+    return jax.lax.platform_dependent(matrix, cpu=in_turn, default=jnp.linalg.eigh)
 
 
 def is_entrywise(function: Callable[[Any], Any], tree: Any) -> bool:

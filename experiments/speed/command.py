@@ -10,6 +10,7 @@ from experiments.speed.timing import Effort
 
 PARTS = {
     "peers": ("The classic optimizer on §8.1, µs a step and run", sweeps.against_peers),
+    "seeds": ("4,096 seeds on §8.1 in float32, µs a step", sweeps.with_many_seeds),
     "limit": ("What a step is made of", sweeps.machine_limit),
     "by-hand": ("The same computation by hand, µs a step and run", sweeps.against_same_computation),
     "training": (

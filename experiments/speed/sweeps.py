@@ -38,6 +38,7 @@ def against_peers(effort: Effort) -> Iterator[Row]:
     if not effort.quick:
         cases += [(30, 16, "float64"), (100, 64, "float64"), (50, 256, "float32")]
         cases += [(2, 4096, "float64"), (50, 1, "float64"), (1000, 2, "float32")]
+        cases += [(44, 1, "float64"), (12, 6, "float64")]
     for dim, seeds, precision in cases:
         with jax.enable_x64(precision == "float64"):
             problem = ag.problems.quadratic(dim)
@@ -50,6 +51,17 @@ def against_peers(effort: Effort) -> Iterator[Row]:
             times = microseconds(runs, seeds, effort)
         gains = {f"× {name}": times[name] / times["sweep"] for name in ("plain JAX", "Numba")}
         yield {"d": dim, "seeds": seeds, "precision": precision} | times | gains
+
+
+def with_many_seeds(effort: Effort) -> Iterator[Row]:
+    """The peers that run on an accelerator too. Times are for all seeds together."""
+    seeds = 4096
+    for dim in (50,) if effort.quick else (2, 50, 100):
+        problem = ag.problems.quadratic(dim)
+        optimizers = {"SGD": optax.sgd(0.01), "classic": CLASSIC, "adasgd": ag.adasgd()}
+        runs = {"plain JAX": loops.plain_sgd(problem, seeds)}
+        runs |= {f"sweep of {k}": sweeping(problem, tx, seeds) for k, tx in optimizers.items()}
+        yield {"d": dim} | microseconds(runs, 1, effort)
 
 
 def machine_limit(effort: Effort) -> Iterator[Row]:
