@@ -1,4 +1,4 @@
-"""Six tasks of other kinds, on which no constant of `adasgd()` was chosen."""
+"""Six further tasks, of other kinds than the first thirty."""
 
 from functools import partial
 from typing import Any
