@@ -43,7 +43,9 @@ def run(gradient, x, sizes, steps):
         g = gradient(x, step)
         a = leaf(mean(abs(g)))
         z.G = z.G if step else a
-        cut = np.minimum(a, z.G * np.sqrt(9 + z.tau))
+        usual, former = np.sqrt(9 + z.tau), np.exp(min(z.F * (1 - z.tau / max(z.s, 1)), 30))
+        cut = np.minimum(a, z.G * max(usual, former))
+        J = np.average(np.log(np.maximum(cut / (z.G * usual), 1)), weights=z.eta * z.G * count)
         c = np.sqrt(towards(1, (cut / z.G) ** 2, max(min(6 / (z.tau + 6), 0.025), 1 / (z.s + 1))))
         gamma = np.average(c, weights=z.eta * z.G * count)
         z.G, z.s = c * z.G, z.s + 1
@@ -61,7 +63,7 @@ def run(gradient, x, sizes, steps):
         z.delta = towards(np.minimum(z.delta, 1), z.rho2, r) if is_small else z.rho2
         pi1, pi2 = (towards(leaf(z.pi), z.pi, kappa), z.pi.mean()) if is_small else (z.pi, z.pi)
         vote = r * (0.07 * pi1 + 0.3 * plus(pi2 - 1) - 0.4 * plus(1 - z.delta / 0.07))
-        z.eta = z.eta * np.exp(np.minimum(vote, 0.4) + min(z.R + np.log(gamma), 0))
+        z.eta = z.eta * np.exp(np.minimum(vote, 0.4) + min(z.R + np.log(gamma), 0) + J)
         z.R = np.clip(z.R + np.log(gamma) - 0.3 / z.s, 0, 0.5)
         z.F = plus(z.F * (1 - 0.3 / z.s) - np.log(gamma))
 

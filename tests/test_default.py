@@ -16,10 +16,12 @@ TX = adasgd()
 
 
 @pytest.mark.parametrize("sizes", [(6, 2), (290, 10)], ids=["coordinates", "arrays"])
-def test_agrees_with_the_manuals_rule_step_for_step(sizes, x64):
+@pytest.mark.parametrize("noisy", [slice(None), slice(330, None, 30)], ids=["noise", "rare events"])
+def test_agrees_with_the_manuals_rule_step_for_step(sizes, noisy, x64):
     generator, count = np.random.default_rng(0), sum(sizes)
     start = np.r_[generator.standard_normal(sizes[0]), np.zeros(sizes[1])]
-    curvatures, targets = np.geomspace(0.1, 10, count), 3 + generator.standard_normal((400, count))
+    curvatures, targets = np.geomspace(0.1, 10, count), np.full((400, count), 3.0)
+    targets[noisy] += generator.standard_normal((400, count))[noisy]
 
     def bowl(parts, target):
         return jnp.sum(curvatures * (jnp.concatenate(parts) - target) ** 2) / 2

@@ -111,7 +111,7 @@ class Rule(NamedTuple):
             new.drift,
             positions,
             new.shares,
-            found.growth,
+            found,
             new.clocks,
             blocks,
             c,
@@ -181,7 +181,7 @@ class Rule(NamedTuple):
         control = step_control.begin(positions, self.blocks, self.c)
         control = optax.tree.where(begins, control, old.control)
         reach = control.step / control.step.max() * self.blocks.counts
-        found = size.absorb(old.unit, sizes, reach, clocks, self.c)
+        found = size.absorb(old.unit, sizes, reach, control.fall, clocks, self.c)
         return old._replace(
             clocks=clocks.advanced(found.growth),
             unit=found.unit,

@@ -9,6 +9,9 @@ from adasgd_jax._core import trees
 from adasgd_jax.optimizers.default.blocks import pooled
 from adasgd_jax.optimizers.default.constants import Constants
 
+# Its exponential is squared and multiplied by a count of steps, in float32.
+_LARGEST_REBOUND = 30.0
+
 
 class Clocks(NamedTuple):
     """On a noisy problem both run alike. At zero, every average takes its next value whole.
@@ -40,26 +43,42 @@ class Absorbed(NamedTuple):
         factor: Brings the gradient to units of G, and shortens an outlier.
         change: The new G over the old, for each block.
         growth: The same for the whole model, squared.
+        rebound: The log of how far the gradient was let past the usual bound on outliers.
     """
 
     unit: jax.Array
     factor: jax.Array
     change: jax.Array
     growth: jax.Array
+    rebound: jax.Array
     is_outlier: jax.Array
 
 
 def absorb(
-    unit: jax.Array, size: jax.Array, weights: jax.Array, clocks: Clocks, c: Constants
+    unit: jax.Array,
+    size: jax.Array,
+    weights: jax.Array,
+    fall: jax.Array,
+    clocks: Clocks,
+    c: Constants,
 ) -> Absorbed:
-    """Only ratios are squared, so float32 holds any gradient. `clocks` are the last step's."""
+    """Only ratios are squared, so float32 holds any gradient. `clocks` are the last step's.
+
+    Between rare events the gradient vanishes, and its size says nothing about the next event. So
+    while it is new at this size, it may return by its `fall`, to a size that the run has seen.
+    """
     unit = jnp.where((unit > 0) & (clocks.span > 0), unit, size)
-    bounded = jnp.minimum(size, unit * jnp.sqrt(c.outlier + clocks.age))
+    usual = jnp.sqrt(c.outlier + clocks.age)
+    former = fall * (1 - trees.divide(clocks.age, clocks.span))
+    former = jnp.exp(jnp.minimum(former, _LARGEST_REBOUND))
+    bounded = jnp.minimum(size, unit * jnp.maximum(usual, former))
+    ratio, weights = trees.divide(bounded, unit, 1.0), weights * trees.divide(unit, unit.max())
+    rebound = pooled(jnp.log(jnp.maximum(ratio / usual, 1)), weights)
     rate = jnp.minimum(c.size_memory / (clocks.age + c.size_memory), c.fastest_forgetting)
     rate = jnp.maximum(rate, 1 / (clocks.span + 1))
-    change = jnp.sqrt(1 + rate * (trees.divide(bounded, unit, 1.0) ** 2 - 1))
-    growth = (1 + pooled(change - 1, weights * trees.divide(unit, unit.max()))) ** 2
+    change = jnp.sqrt(1 + rate * (ratio**2 - 1))
+    growth = (1 + pooled(change - 1, weights)) ** 2
     # Below this the reciprocal would overflow.
     unit = jnp.where(unit > 0, jnp.maximum(unit * change, 4 * jnp.finfo(unit.dtype).tiny), 0)
     factor = trees.divide(trees.divide(bounded, size), unit)
-    return Absorbed(unit, factor, change, growth, jnp.any(bounded < size))
+    return Absorbed(unit, factor, change, growth, rebound, jnp.any(bounded < size))

@@ -11,7 +11,7 @@ from adasgd_jax.optimizers.default.blocks import Blocks
 from adasgd_jax.optimizers.default.constants import Constants
 from adasgd_jax.optimizers.default.metric import NULL
 from adasgd_jax.optimizers.default.momentum import Drift, rates
-from adasgd_jax.optimizers.default.size import Clocks
+from adasgd_jax.optimizers.default.size import Absorbed, Clocks
 
 
 class Control(NamedTuple):
@@ -84,7 +84,7 @@ def steer(
     drift: Drift,
     squares: jax.Array,
     shares: jax.Array,
-    growth: jax.Array,
+    found: Absorbed,
     clocks: Clocks,
     blocks: Blocks,
     c: Constants,
@@ -94,9 +94,10 @@ def steer(
     signal = averaging.blend(old.signal, drift.signal, clocks.rate(c.long_memory))
     clean = jnp.minimum(2 * signal, 1)
     vote, depth = _voted(old, drift, clean, rates(clocks, c)[1], blocks, c)
-    # η follows the gradient to each new low, so that vanishing gradients are not blown up.
-    change, fading = jnp.log(growth) / 2, c.power / clocks.span
-    step = old.step * jnp.exp(vote + jnp.minimum(old.rise + change, 0))
+    # η follows the gradient to each new low, so that vanishing gradients are not blown up. It
+    # comes back only with a sudden rebound: a slow rise may be the step's own doing.
+    change, fading = jnp.log(found.growth) / 2, c.power / clocks.span
+    step = old.step * jnp.exp(vote + found.rebound + jnp.minimum(old.rise + change, 0))
     rise = jnp.clip(old.rise + change - fading, 0, 0.5)
     fall = jnp.maximum(old.fall * (1 - fading) - change, 0)
 
