@@ -56,6 +56,15 @@ def test_selective_transform_leaves_the_rest_alone():
     np.testing.assert_array_equal(path["head"], TRUTH[3])
 
 
+def test_a_scalar_outside_the_group():
+    tx = optax.partition({"body": adasgd(), "head": optax.set_to_zero()}, LABELS)
+    step = ag.make_step(lambda p: jnp.sum((p["body"] + p["head"]) ** 2), tx)
+    params = {"body": jnp.ones(3), "head": jnp.ones(())}
+    moved = jax.jit(step)(params, tx.init(params))[0]
+    assert moved["head"] == 1
+    assert np.all(moved["body"] < 1)
+
+
 def test_lookahead():
     tx = optax.lookahead(adasgd(), sync_period=5, slow_step_size=0.5)
 

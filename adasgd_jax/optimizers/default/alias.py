@@ -51,7 +51,10 @@ def from_parts(
         value = read_loss("value", 0.0 if value is None else value)
         rule = Rule.of(params, constants, preconditioner, settings)
         raw, is_uphill = keywords.get("grad"), jnp.asarray(False)
-        is_comparable = jax.tree.map(jnp.shape, raw) == jax.tree.map(jnp.shape, updates)
+        # In a group, `grad=` is that of all parameters.
+        is_comparable = jax.tree.structure(raw) == jax.tree.structure(updates) and jax.tree.all(
+            jax.tree.map(lambda a, b: jnp.shape(a) == jnp.shape(b), raw, updates)
+        )
         if is_comparable and not trees.is_same(updates, raw := optax.tree.conj(raw)):
             # An earlier link has changed the gradient.
             rule, steps = rule._replace(is_careful=True), state.statistics.steps
