@@ -60,10 +60,12 @@ def run(gradient, x, sizes, steps):
         r = 4 / (z.tau + 3)
         z.Sbar = towards(z.Sbar, z.S, 3 / (z.s + 2))
         kappa = min(2 * z.Sbar, 1)
-        z.delta = towards(np.minimum(z.delta, 1), z.rho2, r) if is_small else z.rho2
+        depth = np.maximum(mean(z.w**2) / z.W, z.pi) if step else 0.0
+        z.delta = towards(np.minimum(z.delta, 1), depth, r) if is_small else z.rho2
         pi1, pi2 = (towards(leaf(z.pi), z.pi, kappa), z.pi.mean()) if is_small else (z.pi, z.pi)
         vote = r * (0.07 * pi1 + 0.3 * plus(pi2 - 1) - 0.4 * plus(1 - z.delta / 0.07))
-        z.eta = z.eta * np.exp(np.minimum(vote, 0.4) + min(z.R + np.log(gamma), 0) + J)
+        z.eta = z.eta * np.exp(np.minimum(vote, 0.4) + min(z.R + np.log(gamma), 0))
+        z.eta = np.maximum(z.eta, np.minimum(z.eta * np.exp(J), 1.5 * z.X / np.sqrt(z.s)))
         z.R = np.clip(z.R + np.log(gamma) - 0.3 / z.s, 0, 0.5)
         z.F = plus(z.F * (1 - 0.3 / z.s) - np.log(gamma))
 

@@ -69,8 +69,11 @@ def _voted(
     """The change of log η that the drift asks for, and the next `depth`."""
     progress = drift.progress
     if blocks.kind == "coordinate":
+        # A stiff oscillation is worth its cost only while the parameters advance.
+        depth = drift.ratio * jnp.minimum(trees.divide(drift.smooth_walk, drift.walk), 1)
+        depth = averaging.blend(old.depth, jnp.maximum(depth, progress), rate)
         # One coordinate's drift may be chance, so it leans on the others'.
-        depth, surge = averaging.blend(old.depth, drift.ratio, rate), progress.mean() - 1
+        surge = progress.mean() - 1
         progress = averaging.blend(blocks.over_leaf(progress), progress, clean)
     else:
         depth, surge = drift.ratio, progress - 1
@@ -97,7 +100,10 @@ def steer(
     # η follows the gradient to each new low, so that vanishing gradients are not blown up. It
     # comes back only with a sudden rebound: a slow rise may be the step's own doing.
     change, fading = jnp.log(found.growth) / 2, c.power / clocks.span
-    step = old.step * jnp.exp(vote + found.rebound + jnp.minimum(old.rise + change, 0))
+    step = old.step * jnp.exp(vote + jnp.minimum(old.rise + change, 0))
+    # Such an event is noise, however straight the path has been.
+    affordable = c.budget * old.extent * jax.lax.rsqrt(clocks.span)
+    step = jnp.maximum(step, jnp.minimum(step * jnp.exp(found.rebound), affordable))
     rise = jnp.clip(old.rise + change - fading, 0, 0.5)
     fall = jnp.maximum(old.fall * (1 - fading) - change, 0)
 
