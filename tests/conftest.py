@@ -23,9 +23,6 @@ def pytest_configure(config):
 def _compile_without_optimizing():
     """It is three times as fast. Any other selection of tests gets the compiler that users have."""
     flags = "--xla_backend_optimization_level=0"
-    # XLA aborts on a flag that it no longer knows.
-    if jax.__version_info__ < (0, 11):
-        flags += " --xla_cpu_use_fusion_emitters=false"
     with mock.patch.dict(os.environ, XLA_FLAGS=f"{os.environ.get('XLA_FLAGS', '')} {flags}"):
         jax.jit(abs)(0)
 

@@ -65,7 +65,7 @@ def run(gradient, x, sizes, steps):
         pi1, pi2 = (towards(leaf(z.pi), z.pi, kappa), z.pi.mean()) if is_small else (z.pi, z.pi)
         vote = r * (0.07 * pi1 + 0.3 * plus(pi2 - 1) - 0.4 * plus(1 - z.delta / 0.07))
         z.eta = z.eta * np.exp(np.minimum(vote, 0.4) + min(z.R + np.log(gamma), 0))
-        z.eta = np.maximum(z.eta, np.minimum(z.eta * np.exp(J), 1.5 * z.X / np.sqrt(z.s)))
+        z.eta = np.clip(1.5 * z.X / np.sqrt(z.s), z.eta * np.exp(-J), z.eta * np.exp(J))
         z.R = np.clip(z.R + np.log(gamma) - 0.3 / z.s, 0, 0.5)
         z.F = plus(z.F * (1 - 0.3 / z.s) - np.log(gamma))
 

@@ -13,8 +13,6 @@ def blocks(page):
 
 
 @pytest.mark.slow
-# The frameworks lag behind JAX's deprecations at times.
-@pytest.mark.filterwarnings(r"ignore::DeprecationWarning:(flax|equinox|orbax|jaxtyping)\b")
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     if page.name == "batch-statistics.md":

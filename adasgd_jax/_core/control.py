@@ -1,17 +1,14 @@
 """Control flow that is cheap under `vmap` and compiles nothing outside `jit`."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import optax
 
 from adasgd_jax._core.jax_internals import in_any_lane, is_traced
 
-T = TypeVar("T")
 
-
-def when(condition: jax.Array, compute: Callable[[], T], otherwise: T) -> T:
+def when[T](condition: jax.Array, compute: Callable[[], T], otherwise: T) -> T:
     """`compute()` if `condition` holds, else `otherwise`.
 
     A plain `cond` on a batched condition always runs both branches. This one skips
@@ -26,7 +23,7 @@ def when(condition: jax.Array, compute: Callable[[], T], otherwise: T) -> T:
     )
 
 
-def repeat_while(condition: Callable[[T], jax.Array], body: Callable[[T], T], carry: T) -> T:
+def repeat_while[T](condition: Callable[[T], jax.Array], body: Callable[[T], T], carry: T) -> T:
     """`lax.while_loop`, run in Python for as long as its condition is concrete."""
     while not is_traced(going := condition(carry)):
         if not going:

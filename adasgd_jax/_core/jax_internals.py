@@ -45,9 +45,8 @@ def is_on_a_mesh(array: Any) -> bool:
 
 
 def varying_axes(value: jax.Array) -> frozenset[Any]:
-    """The `shard_map` axes along which `value` differs. JAX 0.10 moved this attribute."""
-    kind = jax.typeof(value)
-    return kind.manual_axis_type.varying if hasattr(kind, "manual_axis_type") else kind.vma
+    """The `shard_map` axes along which `value` differs."""
+    return jax.typeof(value).manual_axis_type.varying
 
 
 def full_precision() -> contextlib.AbstractContextManager[Any]:
@@ -115,7 +114,7 @@ def constants_of(trace: Any) -> Iterator[Any]:
 
 @jax.jit
 def eigh(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """On a CPU one matrix at a time: batched calls side by side deadlock jaxlib 0.10.2."""
+    """On a CPU one matrix at a time: batched calls side by side can deadlock XLA's pool."""
     in_turn = jax.custom_batching.sequential_vmap(lambda one: jnp.linalg.eigh(one))
     return jax.lax.platform_dependent(matrix, cpu=in_turn, default=jnp.linalg.eigh)
 
@@ -130,7 +129,7 @@ def is_entrywise(function: Callable[[Any], Any], tree: Any) -> bool:
         for equation in trace.eqns:
             inputs = [known.get(id(variable)) for variable in equation.invars]
             name, leaves = equation.primitive.name, set(inputs) - {None}
-            if name in ("jit", "pjit", "custom_jvp_call"):
+            if name in ("jit", "custom_jvp_call"):
                 outputs = follows(nested_code(equation)[0], inputs)
             else:
                 is_plain = name in _ENTRYWISE and len(leaves) == 1

@@ -1,13 +1,13 @@
 """Names leaves in a way that survives a checkpoint, and the boxes that frameworks add."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 
 from adasgd_jax._core.trees import Tree
 
-Path: TypeAlias = tuple[str, ...]
+type Path = tuple[str, ...]
 
 
 def by_path(tree: Tree, is_leaf: Callable[[Any], bool] | None = None) -> dict[Path, Any]:

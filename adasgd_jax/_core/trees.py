@@ -6,7 +6,7 @@ Nothing here flattens a leaf, so sharded parameters stay where they are.
 import collections
 import functools
 import operator
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,8 @@ import optax
 
 from adasgd_jax._core.jax_internals import is_on_a_mesh
 
-Tree: TypeAlias = Any
-Scalar: TypeAlias = float | jax.Array
+type Tree = Any
+type Scalar = float | jax.Array
 
 # A reduction costs a small leaf more in kernels than in arithmetic, so alike ones share one.
 _SMALL = 2**14

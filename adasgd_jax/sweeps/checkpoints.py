@@ -153,7 +153,7 @@ class Checkpoints:
             steps=snapshot.steps,
             cells=snapshot.cells,
         )
-        write_atomically(self._path(group, region), buffer.getbuffer())
+        write_atomically(self._path(group, region), buffer.getvalue())
 
     def load(self, group: int, region: Region) -> Snapshot | None:
         """The saved piece, or None if it is damaged. A file that cannot be read raises."""

@@ -39,7 +39,7 @@ def write(dataset: xarray.Dataset, path: Path, overwrite: bool) -> None:
         format=FORMAT, format_version=FORMAT_VERSION, checksum=_checksum(dataset)
     )
     # Built in memory, since HDF5 does not recover from a failed write.
-    write_atomically(path, stored.to_netcdf(engine="h5netcdf"))
+    write_atomically(path, bytes(stored.to_netcdf(engine="h5netcdf")))
 
 
 def read(path: Path) -> xarray.Dataset:

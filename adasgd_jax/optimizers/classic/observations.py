@@ -1,7 +1,7 @@
 """The single-sample observations of §4.2, from which the estimators average."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,7 @@ class PreviousStep(NamedTuple):
     loss: jax.Array
 
 
-VarianceObserver: TypeAlias = Callable[[Trial, PreviousStep], Observation]
+type VarianceObserver = Callable[[Trial, PreviousStep], Observation]
 
 
 def _observed(value: jax.Array, valid: jax.Array) -> Observation:

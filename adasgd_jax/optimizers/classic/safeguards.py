@@ -1,7 +1,7 @@
 """The safeguards of §4.3: descent on every sample, and the line search of Algorithm 2."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,8 @@ from adasgd_jax._core.trees import Scalar
 from adasgd_jax._core.validation import require_range
 from adasgd_jax.optimizers.classic.probes import Trial
 
-Found: TypeAlias = tuple[jax.Array, jax.Array]
-_Round: TypeAlias = tuple[jax.Array, jax.Array, jax.Array]
+type Found = tuple[jax.Array, jax.Array]
+type _Round = tuple[jax.Array, jax.Array, jax.Array]
 
 
 class Safeguard(NamedTuple):

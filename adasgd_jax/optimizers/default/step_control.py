@@ -101,9 +101,9 @@ def steer(
     # comes back only with a sudden rebound: a slow rise may be the step's own doing.
     change, fading = jnp.log(found.growth) / 2, c.power / clocks.span
     step = old.step * jnp.exp(vote + jnp.minimum(old.rise + change, 0))
-    # Such an event is noise, however straight the path has been.
+    # Such an event is noise, however straight the path has been, so η goes to a random walk's.
     affordable = c.budget * old.extent * jax.lax.rsqrt(clocks.span)
-    step = jnp.maximum(step, jnp.minimum(step * jnp.exp(found.rebound), affordable))
+    step = jnp.clip(affordable, step * jnp.exp(-found.rebound), step * jnp.exp(found.rebound))
     rise = jnp.clip(old.rise + change - fading, 0, 0.5)
     fall = jnp.maximum(old.fall * (1 - fading) - change, 0)
 

@@ -1,6 +1,6 @@
 """The rule works on a list of real arrays of at least single precision, whatever the parameters."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from adasgd_jax._core import trees
 from adasgd_jax._core.trees import Tree
 
-Leaves: TypeAlias = list[jax.Array]
+type Leaves = list[jax.Array]
 
 
 def _real(leaf: jax.Array) -> jax.Array:
