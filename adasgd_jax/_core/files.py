@@ -7,7 +7,7 @@ import uuid
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with draft.open("wb") as file:

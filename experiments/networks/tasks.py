@@ -32,8 +32,8 @@ def residual_cnn() -> Scored:
             {"kernel": jax.random.normal(k, (3, 3, 16, 16)) / 12, "gains": jnp.ones(16)}
             for k in keys
         ]
-        head = models.init_dense(head, 49 * 16, 10)
-        return {"stem": jax.random.normal(stem, (3, 3, 1, 16)) / 3, "layers": layers, "head": head}
+        last = models.init_dense(head, 49 * 16, 10)
+        return {"stem": jax.random.normal(stem, (3, 3, 1, 16)) / 3, "layers": layers, "head": last}
 
     def convolve(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
         # XLA's own convolution has a slow gradient inside a loop on a CPU.

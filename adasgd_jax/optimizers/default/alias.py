@@ -26,6 +26,10 @@ from adasgd_jax.optimizers.default.state import AdaSGDState
 from adasgd_jax.optimizers.default.views import to_leaves
 
 
+def _layout(tree: Tree) -> tuple[Any, list[tuple[int, ...]]]:
+    return jax.tree.structure(tree), list(map(jnp.shape, jax.tree.leaves(tree)))
+
+
 def from_parts(
     constants: Constants, preconditioner: str | Whitener = "auto", **options: Any
 ) -> optax.GradientTransformationExtraArgs:
@@ -52,10 +56,9 @@ def from_parts(
         rule = Rule.of(params, constants, preconditioner, settings)
         raw, is_uphill = keywords.get("grad"), jnp.asarray(False)
         # In a group, `grad=` is that of all parameters.
-        is_comparable = jax.tree.structure(raw) == jax.tree.structure(updates) and jax.tree.all(
-            jax.tree.map(lambda a, b: jnp.shape(a) == jnp.shape(b), raw, updates)
-        )
-        if is_comparable and not trees.is_same(updates, raw := optax.tree.conj(raw)):
+        if _layout(raw) == _layout(updates) and not trees.is_same(
+            updates, raw := optax.tree.conj(raw)
+        ):
             # An earlier link has changed the gradient.
             rule, steps = rule._replace(is_careful=True), state.statistics.steps
             is_uphill = signs.is_flipped_before(to_leaves(updates), to_leaves(raw), steps)
