@@ -91,7 +91,8 @@ def _observed(factor: Factor, rows: jax.Array, rate: jax.Array) -> jax.Array:
 
 
 def _update_full(factor: Factor, gradient: Leaves, at: Context) -> tuple[Leaves, Factor]:
-    vector = at.blocks.mean(gradient)
+    # Or XLA would compute the gradient anew for each entry of its outer product.
+    vector = jax.lax.optimization_barrier(at.blocks.mean(gradient))
     rate = jnp.where(at.active, at.clocks.rate(at.constants.long_memory), 0)
     covariance = _observed(factor, vector[:, None], rate)
 
