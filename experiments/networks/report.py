@@ -75,6 +75,7 @@ def regressions(runs: list[Finished]) -> Iterator[Row]:
 
 def curves(runs: list[Finished]) -> Figure:
     """The first seed, which is the one that the peers were tuned on."""
+    runs = [run for run in runs if run.task.kind == "network"] or runs
     columns = min(len(runs), 3)
     rows = -(-len(runs) // columns)
     figure = Figure(figsize=(3.6 * columns, 2.7 * rows + 0.5), dpi=100, layout="constrained")
@@ -87,5 +88,6 @@ def curves(runs: list[Finished]) -> Figure:
             steps = np.linspace(0, run.task.steps, len(curve))
             axes.semilogy(steps[1:], curve[1:], "-" if name in peers.OURS else "--", label=label)
         axes.set(title=run.task.name, xlabel="step", ylabel=run.task.measure)
+        axes.locator_params(axis="x", nbins=4)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
     return figure
