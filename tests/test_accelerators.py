@@ -43,6 +43,21 @@ def test_sweep_lowers(make, platform, monkeypatch):
     assert_stays_on_the_device_in_full_precision(text)
 
 
+def test_a_cpu_sweep_asks_for_no_precision_that_it_has_anyway(monkeypatch):
+    texts, advance = [], kernels.advance_fused
+
+    class Spy:
+        def lower(self, *arguments):
+            texts.append((lowered := advance.lower(*arguments)).as_text())
+            return lowered
+
+    monkeypatch.setattr(kernels, "advance_fused", Spy())
+    with jax.default_device(jax.devices("cpu")[0]):
+        ag.sweep(ag.problems.quadratic(dim=4), ag.adasgd_classic(), seeds=1, steps=2)
+    assert "dot_general" in texts[0]
+    assert "HIGHEST" not in texts[0]
+
+
 def waits(trace):
     """The conditionals and loops of unknown length that are inside of no other."""
     for equation in trace.eqns:

@@ -54,6 +54,12 @@ def full_precision() -> contextlib.AbstractContextManager[Any]:
     return jax.default_matmul_precision(jax.default_matmul_precision.value or "highest")
 
 
+def fast_products(platform: str) -> contextlib.AbstractContextManager[Any]:
+    """A CPU rounds no product anyway, and XLA has a slower kernel for one marked "highest"."""
+    is_needless = platform == "cpu" and jax.default_matmul_precision.value == "highest"
+    return jax.default_matmul_precision("default") if is_needless else contextlib.nullcontext()
+
+
 @jax.custom_batching.custom_vmap
 def in_any_lane(condition: jax.Array) -> jax.Array:
     """Whether `condition` holds in any lane of the enclosing `vmap`s. It is never batched."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from adasgd_jax._core.jax_internals import equations_of, fits_one_kernel
+from adasgd_jax._core.jax_internals import equations_of, fast_products, fits_one_kernel
 from adasgd_jax._core.trees import Tree
 from adasgd_jax.sweeps import kernels, simulation
 from adasgd_jax.sweeps.devices import Devices
@@ -159,7 +159,8 @@ def _compile(group: Group, arrays: list[Any], block: Block, devices: Devices) ->
     start = kernels.start.lower(group.program, block, inputs).compile()
     jitted = kernels.advance_fused if block.loop == "fused" else kernels.advance
     stops = stops_at(block, 0, [], 0, 0)
-    advance = jitted.lower(group.program, block, inputs, start.out_info, stops).compile()
+    with fast_products(devices.platform):
+        advance = jitted.lower(group.program, block, inputs, start.out_info, stops).compile()
     return Plan(block, start, advance, max(map(_bytes_needed, (start, advance))))
 
 
