@@ -22,8 +22,7 @@ def pytest_configure(config):
 
 def _compile_without_optimizing():
     """It is faster. Any other selection of tests gets the compiler that users have."""
-    flags = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
-    flags += " --xla_cpu_parallel_codegen_split_count=1"
+    flags = "--xla_backend_optimization_level=0"
     with mock.patch.dict(os.environ, XLA_FLAGS=f"{os.environ.get('XLA_FLAGS', '')} {flags}"):
         jax.jit(abs)(0)
 

@@ -39,6 +39,7 @@ def test_reaches_the_answer_in_any_wrapper(make, wrap):
     ag.check(state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["momentum", "adam"])
 def test_momentum_before_adasgd_does_not_swing(name):
     path = train(WRAPPERS[name](ag.adasgd))[2]
@@ -111,6 +112,7 @@ def test_callers_that_drop_the_keywords_are_named():
         state.apply_gradients(grads=params)
 
 
+@pytest.mark.slow
 @both
 def test_the_caller_may_load_other_weights(make):
     _, state, _ = train(make(), batches(300))
@@ -118,6 +120,7 @@ def test_the_caller_may_load_other_weights(make):
     assert error(path[-1]) < 0.03
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("dtypes", [("bfloat16",) * 2, ("float16", "float32")], ids=str)
 def test_half_precision(make, dtypes):
@@ -200,6 +203,7 @@ def test_eval_params_of_stacked_runs():
     np.testing.assert_allclose(ag.eval_params(state, params), path[:, -1], rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "name", "values"),
     [(ag.adasgd, "weight_decay", [0.01, 1.0]), (ag.adasgd_classic, "p", [0.6, 0.9])],

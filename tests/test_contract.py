@@ -164,6 +164,7 @@ def test_init_on_shapes_and_map_params(tx):
     assert len(sized) <= 4
 
 
+@pytest.mark.slow
 @every
 def test_no_nan_from_finite_input(tx):
     step = jax.jit(ag.make_step(Bowl.objective, tx))

@@ -51,6 +51,7 @@ def test_converges_linearly_to_rounding_without_noise(L, x64):
     assert gap[50:].max() < 1e-24
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "offset"), [(1e12, 0), (1e-12, 0), (1, 1e8), (1, "random")])
 def test_scale_and_offset_of_the_loss_change_nothing(scale, offset):
     offsets = 1e3 * np.random.default_rng(0).standard_normal(2000) if offset == "random" else offset
@@ -60,6 +61,7 @@ def test_scale_and_offset_of_the_loss_change_nothing(scale, offset):
     ag.check(state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-24, 1.0, 1e24])
 def test_converges_exactly_where_squares_leave_the_range(scale):
     _, state, path = train(TX, batches(noise=0), loss=lambda w, batch: scale * loss(w, batch))

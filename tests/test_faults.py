@@ -149,6 +149,7 @@ def other_targets(batch):
     return {"value_fn": lambda w: loss(w, (batch[0], -batch[1]))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "before", "keywords", "count", "code"),
     [
@@ -181,6 +182,7 @@ def test_classic_does_not_start_on_a_chance_agreement():
     assert ag.diagnostics(state)["mismatched"] == 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.01, 1.0, optax.linear_schedule(0.0, 1.0, 100)])
 def test_adasgd_stops_at_a_sign_flip_after_it(rate):
     _, state, path = train(optax.chain(ag.adasgd(), optax.scale_by_learning_rate(rate)))
@@ -220,6 +222,7 @@ def test_a_million_float32_steps_keep_their_accuracy(make, noise):
     assert distance[-1] < (1e-10 if noise == 0 else 1e-7 if make is adasgd else 1e-4)
 
 
+@pytest.mark.slow
 @both
 def test_counters_near_their_end_do_no_harm(make):
     def aged(leaf):
@@ -238,6 +241,7 @@ def test_a_run_that_never_had_a_gradient_is_reported(make):
         ag.check(state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tx", "steps", "loss", "codes"),
     [

@@ -27,6 +27,7 @@ WRAPPED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tx", WRAPPED.values(), ids=WRAPPED)
 def test_reaches_the_answer_and_hands_in_the_average(tx):
     params, state, _ = train(tx, batches(noise=0.5), START, joined_loss)

@@ -36,6 +36,7 @@ def solved(**constraints):
     ).x
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("projection", "wanted"),
     [

@@ -49,6 +49,7 @@ def test_correlated_columns_cost_little_over_the_statistical_limit():
     assert times_the_limit("auto", (20, 4)) < 1.5
 
 
+@pytest.mark.slow
 def test_matrix_whitens_a_large_model_too():
     assert times_the_limit("matrix", (40, 60)) < times_the_limit("diagonal", (40, 60)) / 10
 
