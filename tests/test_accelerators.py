@@ -17,6 +17,19 @@ def lowered_text(function, platform, *arguments):
     return jax.export.export(function, platforms=[platform])(*arguments).mlir_module()
 
 
+def watch_lowering(monkeypatch, name, platform):
+    """A list that gets the text of this kernel, for `platform`, whenever a sweep compiles it."""
+    texts, kernel = [], getattr(kernels, name)
+
+    class Spy:
+        def lower(self, *arguments):
+            texts.append(lowered_text(kernel, platform, *arguments))
+            return kernel.lower(*arguments)
+
+    monkeypatch.setattr(kernels, name, Spy())
+    return texts
+
+
 def assert_stays_on_the_device_in_full_precision(text):
     assert not re.search("callback|infeed|outfeed|stablehlo.send", text)
     products = re.findall(r"stablehlo.dot_general.*", text)
@@ -29,29 +42,15 @@ def assert_stays_on_the_device_in_full_precision(text):
     "make", [ag.adasgd_classic, pytest.param(ag.adasgd, marks=pytest.mark.slow)]
 )
 def test_sweep_lowers(make, platform, monkeypatch):
-    texts, advance = [], kernels.advance
-
-    class Spy:
-        def lower(self, *arguments):
-            texts.append(lowered_text(advance, platform, *arguments))
-            return advance.lower(*arguments)
-
+    texts = watch_lowering(monkeypatch, "advance", platform)
     monkeypatch.setattr(Devices, "platform", "gpu")
-    monkeypatch.setattr(kernels, "advance", Spy())
     ag.sweep(ag.problems.quadratic(dim=4), make(), seeds=4, steps=2)
     (text,) = texts
     assert_stays_on_the_device_in_full_precision(text)
 
 
 def test_a_cpu_sweep_asks_for_no_precision_that_it_has_anyway(monkeypatch):
-    texts, advance = [], kernels.advance_fused
-
-    class Spy:
-        def lower(self, *arguments):
-            texts.append((lowered := advance.lower(*arguments)).as_text())
-            return lowered
-
-    monkeypatch.setattr(kernels, "advance_fused", Spy())
+    texts = watch_lowering(monkeypatch, "advance_fused", "cpu")
     with jax.default_device(jax.devices("cpu")[0]):
         ag.sweep(ag.problems.quadratic(dim=4), ag.adasgd_classic(), seeds=1, steps=2)
     assert "dot_general" in texts[0]
