@@ -37,7 +37,9 @@ def run(gradient, x, sizes, steps):
     z = SimpleNamespace(**dict.fromkeys(zero, 0.0), rho2=0.0 * count, pi=0.0 * count, delta=1.0)
     own, whole = np.sqrt(mean(x**2)), np.sqrt(leaf(mean(x**2)))
     z.X = z.P = x0 = np.where(whole > 0, whole, 0.3)
-    z.eta = np.where(own > 0, 0.006 * own, np.where(whole > 0, 0.006 * whole, 0.0036))
+    nu = np.clip(20 / count.max() ** 0.25, 1, 5)
+    share, z.E = 0.006 if is_small else 0.006 * nu, 0.0
+    z.eta = np.where(whole > 0, share * np.where(own > 0, own, whole), 0.0036 * nu)
 
     for step in range(steps):
         g = gradient(x, step)
@@ -71,6 +73,7 @@ def run(gradient, x, sizes, steps):
 
         Y = np.maximum(np.sqrt(leaf(mean(x**2))), x0)
         t = 1.5 * np.maximum(z.P / Y, 1) ** 4 * np.exp(40 * z.F * (1 - kappa) ** 2)
+        t *= np.exp(40 * plus(kappa * leaf(b).max() - 1.25))
         t = np.minimum(t, z.s * max(z.Sbar * (2 / 0.15 - 1), 1))
         k = np.exp(leaf(np.log(b)) - np.log(b))
         size = np.maximum(k * np.sqrt(leaf(mean(x**2) / k**2)), x0 * np.minimum(k, 1))
@@ -82,7 +85,9 @@ def run(gradient, x, sizes, steps):
         f = max(r, 0.15)
         z.m, z.w = towards(z.m / c[block], d, f), towards(z.w / c[block], d, r)
         beta = 2 * (1 - z.sigma) / (1 + plus(t.mean() / z.s - 1) ** 2 / 4)
-        update = -z.eta[block] * (z.m + beta * z.w) / 3
+        alpha = np.clip((20 * z.sigma - 1) * plus(1 - 1.5 * r / f), 0, 1)
+        alpha *= np.clip(z.S / phi(f) - 0.5, 0, 1) * plus(1 - z.E)
+        update = -z.eta[block] * towards((z.m + beta * z.w) / 3, 1.3 * d - 0.3 * z.m, alpha)
 
         d2, m2, w2 = mean(d**2), mean(z.m**2), mean(z.w**2)
         z.W = z.W * ((1 - r) / c) ** 2 + r**2 * d2
@@ -96,7 +101,10 @@ def run(gradient, x, sizes, steps):
         z.rho2, z.pi = w2 / walk, plus(omega) / (walk + z.sigma * M / 2)
         z.D = towards(z.D / gamma**2, pool(d2), f)
         z.S = min(pool(m2) / z.D, 1)
-        speed = np.sqrt(leaf((z.eta * (np.sqrt(m2) + beta * np.sqrt(w2)) / 3) ** 2))
+        z.E = plus(z.E + z.S * min(z.D, 1) - 2 * z.Sbar)
+        d1, m1, w1 = np.sqrt([d2, m2, w2])
+        speed = towards((m1 + beta * w1) / 3, 1.3 * d1 - 0.3 * m1, alpha)
+        speed = np.sqrt(leaf((z.eta * speed) ** 2))
         q = 3 / max(pool(z.pi), 3)
         z.P = z.P + np.clip((1 + q) * pool(omega) / pool(w2), q / 2, 1) ** 2 * speed
 

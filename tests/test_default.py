@@ -16,7 +16,7 @@ TX = adasgd()
 
 
 @pytest.mark.parametrize("sizes", [(6, 2), (290, 10)], ids=["coordinates", "arrays"])
-@pytest.mark.parametrize("noisy", [slice(None), slice(330, None, 30)], ids=["noise", "rare events"])
+@pytest.mark.parametrize("noisy", [slice(None), slice(70, None, 30)], ids=["noise", "rare events"])
 def test_agrees_with_the_manuals_rule_step_for_step(sizes, noisy, x64):
     generator, count = np.random.default_rng(0), sum(sizes)
     start = np.r_[generator.standard_normal(sizes[0]), np.zeros(sizes[1])]

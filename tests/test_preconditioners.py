@@ -3,12 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
-import scipy.linalg
+import scipy
 from regression import adasgd, train
 
 import adasgd_jax as ag
 from adasgd_jax.optimizers.default import whitening
+from experiments.networks.tasks import TASKS
 
 
 def test_inverse_root_and_its_derivative_match_scipy(x64):
@@ -24,10 +26,10 @@ def test_inverse_root_and_its_derivative_match_scipy(x64):
         np.testing.assert_allclose([found, slope], [reference(matrix), quotient], atol=1e-7)
 
 
-def correlated(inputs, outputs, steps=1500, batch=32):
+def correlated(inputs, outputs, steps=1500, batch=32, factor=10):
     """Batches whose columns share one large, uncentred factor; the truth; the second moment."""
     generator = np.random.default_rng(0)
-    mixing = np.vstack([np.eye(inputs), 10 + 10 * generator.standard_normal(inputs)])
+    mixing = np.vstack([np.eye(inputs), factor + factor * generator.standard_normal(inputs)])
     rows = generator.standard_normal((steps, batch, inputs + 1)) @ mixing
     truth = generator.standard_normal((inputs, outputs))
     targets = rows @ truth + generator.standard_normal((steps, batch, outputs))
@@ -50,8 +52,34 @@ def test_correlated_columns_cost_little_over_the_statistical_limit():
 
 
 @pytest.mark.slow
-def test_matrix_whitens_a_large_model_too():
-    assert times_the_limit("matrix", (40, 60)) < times_the_limit("diagonal", (40, 60)) / 10
+@pytest.mark.parametrize("preconditioner", ["auto", "matrix"])
+def test_a_larger_model_is_whitened_too(preconditioner):
+    assert times_the_limit(preconditioner, (40, 60)) < times_the_limit("diagonal", (40, 60)) / 10
+
+
+@pytest.mark.slow
+def test_a_raw_table_with_nearly_collinear_columns_nears_the_statistical_limit(x64):
+    task = TASKS["raw-diabetes"]
+    problem = task.build().inner
+    result = ag.sweep(problem, adasgd(), seeds=16, steps=task.steps, record=[])
+    assert result.metrics["suboptimality"][:, -1].mean() < 2.5 * task.limit(problem) / task.steps
+
+
+@pytest.mark.slow
+def test_clipping_a_whitened_network_does_not_move_its_solution():
+    data, truth, moment = correlated(40, 60, steps=3000, factor=0.3)
+    root = scipy.linalg.sqrtm(moment)
+    best = np.column_stack([scipy.optimize.lsq_linear(root, root @ w, (-1, 1)).x for w in truth.T])
+    start = jnp.zeros(truth.shape)
+    found = train(adasgd(), data, start, squared_error, edit=lambda w: jnp.clip(w, -1, 1))[2][-1]
+    assert np.sum((root @ (found - truth)) ** 2) < 1.02 * np.sum((root @ (best - truth)) ** 2)
+
+
+@pytest.mark.parametrize("shapes", [[(300, 200)], [(100, 1000)], [(8, 8)] * 70, [(3000,)]])
+def test_the_default_keeps_four_buffers_where_whitening_would_not_pay(shapes):
+    params = list(map(jnp.zeros, shapes))
+    state = adasgd().init(params)
+    assert optax.tree.size(state) < 4 * optax.tree.size(params) + 100
 
 
 @pytest.mark.slow
@@ -86,5 +114,6 @@ def test_many_layers_train_as_if_they_were_stacked(x64):
     def loss(layers, target):
         return jnp.sum((jnp.stack(layers) - 2 - target) ** 2)
 
-    apart, stacked = (train(adasgd(), targets, x, loss)[0] for x in (list(start), start))
+    tx = adasgd(preconditioner="diagonal")
+    apart, stacked = (train(tx, targets, x, loss)[0] for x in (list(start), start))
     np.testing.assert_allclose(apart, stacked, rtol=1e-8)

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.lax import stop_gradient
 from regression import adasgd, batches, error, train
 
 import adasgd_jax as ag
@@ -37,6 +38,29 @@ def test_named_constants_of_any_size_beside_an_unused_one():
 
 def test_a_slow_filter_after_the_optimizer():
     assert error(train(optax.chain(adasgd(), optax.ema(0.99)), batches(4000))[2][-1]) < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [1, 5, 200])
+def test_a_bilinear_game_does_not_run_away(size):
+    """Any lag makes the players spiral outwards, and a budget that grows with them allows it."""
+
+    def game(players, batch):
+        (x, y), noise = jnp.stack(players) - batch[0], batch[1]
+        return x @ stop_gradient(y) - stop_gradient(x) @ y + jnp.sum(noise * jnp.stack(players))
+
+    def share_left(seed):
+        generator = np.random.default_rng(seed)
+        equilibrium = generator.normal(1, 0.3, (2, size))
+        noise = generator.normal(0, 0.3 if seed % 2 else 0.01, (2000, 2, size))
+        data = np.broadcast_to(equilibrium, noise.shape), noise
+        path = np.array(train(adasgd(), data, [jnp.zeros(size)] * 2, game)[2])
+        return np.linalg.norm(path[:, -1] - equilibrium) / np.linalg.norm(equilibrium)
+
+    shares = list(map(share_left, range(16)))
+    assert np.median(shares) < 0.1
+    # Two scalars can overshoot far before the swing shows, and return slowly.
+    assert max(shares) < (100 if size == 1 else 1)
 
 
 def test_a_burst_of_outliers_does_not_cost_the_average():

@@ -99,7 +99,7 @@ def adasgd(
             normalized by coordinate, since that would move the solution.
         preconditioner: "diagonal" normalizes each coordinate. "matrix" also decorrelates the
             gradient along each axis of each array, which saves steps and makes them dearer.
-            "auto" decorrelates small models only, and stops if you clip their parameters.
+            "auto" does part of that in models of up to 65,536 parameters, unless you clip them.
 
     Examples:
         >>> import adasgd_jax as ag

@@ -24,11 +24,16 @@ class Constants(NamedTuple):
     slack: Scalar = 3.0
     # Signal that is not in the drift counts as noise, with this weight.
     swing_weight: Scalar = 0.5
+    # Between this share of it and twice that, d + optimism·(d − m) takes the momenta's place.
+    least_swing: Scalar = 0.05
+    optimism: Scalar = 0.3
 
     # The first step is this share of the parameters' size. At zero it is absolute, as is the size.
     first_step: Scalar = 6e-3
     first_step_at_zero: Scalar = 3.6e-3
     size_at_zero: Scalar = 0.3
+    # In a narrow model it is longer, by up to this factor.
+    narrowest: Scalar = 5.0
     # log η moves at the drift's rate times growth·π + surge·(π − 1)₊ − decay·(1 − ρ²/well)₊.
     growth: Scalar = 0.07
     surge: Scalar = 0.3
@@ -41,6 +46,8 @@ class Constants(NamedTuple):
     straight_time: Scalar = 1.5
     careful_time: Scalar = 160.0
     settling: Scalar = 40.0
+    # log t also grows at that slope where a clean gradient stays this far above its recent size.
+    steepening: Scalar = 1.25
 
     # The average's weights grow like s^power, and steeper by up to lag·π².
     power: Scalar = 0.3

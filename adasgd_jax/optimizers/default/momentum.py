@@ -28,6 +28,20 @@ class Squares(NamedTuple):
     realized: jax.Array
 
 
+class Mixture(NamedTuple):
+    """The weights of the direction, of m and of w in a step. Their sum is at most 1."""
+
+    direction: jax.Array
+    momentum: jax.Array
+    drift: jax.Array
+
+    def of(self, *parts: Leaves) -> Leaves:
+        return [
+            sum(weight.astype(leaf.dtype) * leaf for weight, leaf in zip(self, leaves, strict=True))
+            for leaves in zip(*parts, strict=True)
+        ]
+
+
 class Drift(NamedTuple):
     """The statistics of the momenta. The first four have an entry for each block.
 
@@ -54,6 +68,27 @@ def rates(clocks: Clocks, c: Constants) -> tuple[jax.Array, jax.Array]:
     """Those of m and w."""
     slow = c.drift_memory / (clocks.age + c.drift_memory - 1)
     return jnp.maximum(c.momentum_rate, slow), slow
+
+
+def mixture(
+    drift: Drift, calm: jax.Array, surprise: jax.Array, clocks: Clocks, c: Constants
+) -> Mixture:
+    """Momentum lags, and a lag feeds a swing. So in a swing the direction itself takes over.
+
+    It even runs a little ahead, as in optimistic descent (Daskalakis et al., 2018).
+    """
+    fast, slow = rates(clocks, c)
+    # The swing is measured between the two time scales, and says nothing when they are close.
+    apart = jnp.maximum(1 - 1.5 * slow / fast, 0)
+    prompt = jnp.clip((drift.swing / c.least_swing - 1) * apart, 0, 1)
+    # A stiff oscillation leaves less in m than noise would, and only momentum damps it.
+    prompt *= jnp.clip(drift.signal * (2 / fast - 1) - 0.5, 0, 1)
+    # A change of the problem must last until the alarm has rung, or the average would miss it.
+    prompt *= jnp.maximum(1 - surprise, 0)
+    rest = (1 - prompt) / (1 + c.drift_gain)
+    return Mixture(
+        prompt * (1 + c.optimism), rest - prompt * c.optimism, rest * c.drift_gain * calm
+    )
 
 
 def realized(drift: Leaves, way: Leaves, params: Leaves, scale: Leaves, blur: jax.Array) -> Leaves:

@@ -7,12 +7,15 @@ import jax.numpy as jnp
 
 from adasgd_jax._core import trees
 from adasgd_jax.optimizers.default import whitening
-from adasgd_jax.optimizers.default.blocks import Blocks
+from adasgd_jax.optimizers.default.blocks import MANY_LEAVES, Blocks
 from adasgd_jax.optimizers.default.metric import IDENTITY, Whitener
 
 NAMES = ("auto", "diagonal", "matrix")
 # Up to here a network's step is mostly overhead, and whitening one side of each layer pays.
 SMALL_NETWORK = 2048
+# Up to here the two buffers of `Edits` take no memory to speak of. Whitening an axis of length n
+# costs n/(3·batch) of the gradient, so at ordinary batch sizes only a short one pays.
+MEDIUM_NETWORK, SHORT_AXIS = 2**16, 128
 
 
 def choose(preconditioner: str | Whitener, blocks: Blocks, is_constrained: bool) -> Whitener:
@@ -23,8 +26,13 @@ def choose(preconditioner: str | Whitener, blocks: Blocks, is_constrained: bool)
     if blocks.kind == "coordinate":
         return whitening.FULL if len(blocks.counts) > 1 else IDENTITY
     if preconditioner == "matrix":
-        return whitening.ALL_AXES
-    return whitening.FIRST_AXES if blocks.counts.sum() <= SMALL_NETWORK else IDENTITY
+        return whitening.along_axes()
+    size = blocks.counts.sum()
+    if size > MEDIUM_NETWORK or len(blocks.shapes) > MANY_LEAVES:
+        return IDENTITY
+    longest = whitening.LONGEST_AXIS if size <= SMALL_NETWORK else SHORT_AXIS
+    whitener = whitening.along_axes(longest, with_last=False)
+    return whitener if any(jax.eval_shape(lambda: whitener.init(blocks))) else IDENTITY
 
 
 class Edits(NamedTuple):

@@ -119,8 +119,9 @@ class Rule(NamedTuple):
         )
         step, remembered = options.capped(control.step, new.control.step, old.steps)
         new = new._replace(control=control._replace(step=remembered), applied=step)
-        gain, length = c.drift_gain * calm, step / (1 + c.drift_gain)
+        mixture = momentum.mixture(new.drift, calm, new.alarm.excess, new.clocks, c)
         if blocks.kind == "model":
+            length = step / (1 + c.drift_gain)
             mapped = options.gradient_mapping(point, to_tree(direction, point), *length, *new.unit)
             direction = trees.zero_unless(moves, to_leaves(mapped))
 
@@ -131,7 +132,7 @@ class Rule(NamedTuple):
             averaging.blend(blocks.times(carried, to_leaves(past)), direction, rate)
             for past, rate in zip((state.momentum, state.drift), rates, strict=True)
         )
-        new = self._measured(new, found, gain, (direction, fast, slow), way, x)
+        new = self._measured(new, found, mixture, (direction, fast, slow), way, x)
 
         progress = pooled(new.drift.progress, new.weights) * (1 - new.drift.swing)
         window, share = average.lengthen(
@@ -142,9 +143,9 @@ class Rule(NamedTuple):
         newest = optax.tree.where(share > 0, point, state.average)
         mean = averaging.blend(state.average, newest, share)
 
-        move = blocks.times(-length, trees.add_scaled(fast, gain, slow))
+        move = blocks.times(-step, mixture.of(direction, fast, slow))
         if options.weight_decay is not None:
-            decay = jnp.asarray(options.weight_decay, blocks.dtype) * length * (1 + gain)
+            decay = jnp.asarray(options.weight_decay, blocks.dtype) * step * sum(mixture)
             move = trees.add_scaled(move, 1.0, blocks.times(jnp.expm1(-decay), penalized))
         move = trees.zero_unless(moves, to_tree(move, params))
         move = optax.tree.where(retreats, trees.subtract(mean, point), move)
@@ -222,7 +223,7 @@ class Rule(NamedTuple):
         self,
         now: Statistics,
         found: size.Absorbed,
-        gain: jax.Array,
+        mixture: momentum.Mixture,
         directions: tuple[Leaves, Leaves, Leaves],
         way: Leaves,
         x: Leaves,
@@ -240,7 +241,7 @@ class Rule(NamedTuple):
         followed = trees.divide(pooled(squares.realized, now.weights), pooled(slow, now.weights))
         doubt = c.slack / jnp.maximum(pooled(drift.progress, now.weights), c.slack)
         share = jnp.clip((1 + doubt) * followed, doubt / 2, 1) ** 2
-        speed = now.applied * (trees.root(fast) + gain * trees.root(slow)) / (1 + c.drift_gain)
+        [speed] = mixture.of(*([now.applied * trees.root(part)] for part in (own, fast, slow)))
         path = now.control.path + share * trees.root(blocks.over_leaf(speed**2))
         return now._replace(
             drift=drift,

@@ -13,6 +13,8 @@ from adasgd_jax.optimizers.default.metric import NULL
 from adasgd_jax.optimizers.default.momentum import Drift, rates
 from adasgd_jax.optimizers.default.size import Absorbed, Clocks
 
+_WIDE = 400**2
+
 
 class Control(NamedTuple):
     """The first five have an entry for each block.
@@ -42,7 +44,11 @@ def begin(squares: jax.Array, blocks: Blocks, c: Constants) -> Control:
     """From each block's mean square of the parameters. Nothing else gives a step its unit."""
     leaf = trees.root(blocks.over_leaf(squares))
     size = jnp.where(squares > 0, trees.root(squares), leaf)
-    step = jnp.where(size > 0, c.first_step * size, c.first_step_at_zero)
+    # Steps that agree across an n × n matrix change its output √n times as much as random ones.
+    narrow = jnp.clip((_WIDE / blocks.counts.max()) ** 0.25, 1, c.narrowest)
+    # A small model's start is not random, though, but a guess that may be good.
+    share = c.first_step * (narrow if blocks.kind == "leaf" else 1)
+    step = jnp.where(size > 0, share * size, c.first_step_at_zero * narrow)
     start, zero = jnp.where(leaf > 0, leaf, c.size_at_zero), jnp.zeros((), blocks.dtype)
     return Control(step, jnp.ones_like(step), start, start, start, zero, zero, zero)
 
@@ -112,6 +118,9 @@ def steer(
     walked = clocks.span * jnp.maximum(signal * (2 / c.momentum_rate - 1), 1)
     size = jnp.maximum(trees.root(blocks.over_leaf(squares)), old.start)
     detour = 4 * jnp.log(jnp.maximum(old.path / size, 1)) + c.settling * fall * (1 - clean) ** 2
+    # A straight path that steepens another leaf's slope without end is a spiral, as in a game.
+    steepest = clean * blocks.over_leaf(trees.root(shares)).max()
+    detour += c.settling * jnp.maximum(steepest - c.steepening, 0)
     time = jnp.exp(jnp.minimum(jnp.log(c.straight_time) + detour, jnp.log(walked)))
     rate = jnp.minimum(c.long_memory / jnp.minimum(time, clocks.span), 1)
     extent = averaging.blend(old.extent, _extent(squares, old.start, shares, clean, blocks), rate)

@@ -7,7 +7,6 @@ before it left, so that two sides together do not invert a gradient of low rank.
 
 import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -64,11 +63,11 @@ def _inverse_root_jvp(
     return inverse_root(*primals), _product(vectors, inner, vectors.T)
 
 
-def _root(covariance: jax.Array, scales: jax.Array, samples: int, at: Context) -> jax.Array:
-    """Whitens `scales`·gradient as far as so many `samples` a step allow."""
+def _root(covariance: jax.Array, scales: jax.Array, ridge: jax.Array) -> jax.Array:
+    """Whitens `scales`·gradient, down to eigenvalues of the share `ridge` of the trace."""
     scaled = scales[:, None] * covariance * scales[None]
     trace = jnp.trace(scaled)
-    ridge = _RESOLUTION + (1 / (samples * at.clocks.span)).astype(trace.dtype)
+    ridge = _RESOLUTION + ridge.astype(trace.dtype)
     identity = jnp.eye(len(scaled), dtype=trace.dtype)
     root = inverse_root(trees.divide(scaled, trace) + ridge * identity)
     # Each row keeps its size, so that the diagonal part need not catch up with a new map.
@@ -100,7 +99,10 @@ def _update_full(factor: Factor, gradient: Leaves, at: Context) -> tuple[Leaves,
         # In units of each coordinate's own step, so that the map does not depend on theirs.
         sizes = jnp.sqrt(jnp.diag(covariance) + NULL)
         scales = jnp.maximum(at.weights, 0.01) / sizes
-        return _root(covariance, scales, 1, at)
+        # Small eigenvalues are trusted only after many samples of the gradient's present size.
+        # While it vanishes, the rounding in a null direction would be blown up.
+        doubt = jnp.minimum(4 * len(vector) / at.clocks.age, 1)
+        return _root(covariance, scales, doubt / at.clocks.span)
 
     root = when(_is_due(at), refreshed, factor.root)
     return at.blocks.spread(_product(root, vector)), Factor(covariance, root)
@@ -109,12 +111,14 @@ def _update_full(factor: Factor, gradient: Leaves, at: Context) -> tuple[Leaves,
 FULL = Whitener(lambda blocks: Factor.blank(len(blocks.counts), blocks.dtype), _update_full)
 
 
-def along_axes(choose: Callable[[tuple[int, ...]], range]) -> Whitener:
-    """Whitens each array of two or more axes along those that `choose(shape)` gives."""
+@functools.cache
+def along_axes(longest: int = LONGEST_AXIS, with_last: bool = True) -> Whitener:
+    """Whitens each array of two or more axes along those of at most the length `longest`."""
 
     def axes_of(shape: tuple[int, ...]) -> list[int]:
         is_matrix = sum(length > 1 for length in shape) > 1
-        return [axis for axis in choose(shape) if is_matrix and 1 < shape[axis] <= LONGEST_AXIS]
+        lengths = shape if with_last else shape[:-1]
+        return [axis for axis, length in enumerate(lengths) if is_matrix and 1 < length <= longest]
 
     def init(blocks: Blocks) -> list[list[Factor]]:
         return [
@@ -133,7 +137,8 @@ def along_axes(choose: Callable[[tuple[int, ...]], range]) -> Whitener:
                 rows = jnp.moveaxis(leaf, axis, 0).reshape(leaf.shape[axis], -1)
                 new = _observed(old, rows, rate)
                 ones, samples = jnp.ones_like(new[0]), math.prod(leaf.shape) // len(new)
-                return Factor(new, when(is_due, lambda: _root(new, ones, samples, at), old.root))
+                ridge = 1 / (samples * at.clocks.span)
+                return Factor(new, when(is_due, lambda: _root(new, ones, ridge), old.root))
 
             factor = when(observes, observe, old)
             return jnp.moveaxis(jnp.tensordot(factor.root, leaf, (1, axis)), 0, axis), factor
@@ -145,7 +150,3 @@ def along_axes(choose: Callable[[tuple[int, ...]], range]) -> Whitener:
         return whitened, factors
 
     return Whitener(init, update)
-
-
-ALL_AXES = along_axes(lambda shape: range(len(shape)))
-FIRST_AXES = along_axes(lambda shape: range(len(shape) - 1))
