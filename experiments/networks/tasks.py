@@ -1,4 +1,4 @@
-"""The problems. All were written after the constants of `adasgd()` had been chosen."""
+"""The problems."""
 
 from functools import partial
 from typing import Any
