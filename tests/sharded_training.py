@@ -14,9 +14,9 @@ import adasgd_jax as ag
 
 jax.config.update("jax_enable_x64", True)
 generator = np.random.default_rng(0)
-# More than 2,048 parameters, since `adasgd` gathers a smaller model to whiten it.
-ROWS = generator.standard_normal((120, 16, 40))
-TARGETS = ROWS @ generator.standard_normal((40, 56)) + 0.1 * generator.standard_normal(
+# More than 128 rows, since `adasgd` gathers a model with a shorter axis to whiten it.
+ROWS = generator.standard_normal((120, 16, 132))
+TARGETS = ROWS @ generator.standard_normal((132, 56)) + 0.1 * generator.standard_normal(
     (120, 16, 56)
 )
 
@@ -26,7 +26,7 @@ def loss(weights, rows, targets):
 
 
 def train(tx, step, place=lambda x, role: x):
-    weights = place(jnp.zeros((40, 56)), "weights")
+    weights = place(jnp.zeros((132, 56)), "weights")
     state = tx.init(weights)
     for rows, targets in zip(ROWS, TARGETS, strict=True):
         inputs = (weights, state, place(rows, "rows"), place(targets, "targets"))
@@ -91,7 +91,7 @@ def forgetful(weights, state, rows, targets):
 with pytest.raises(ValueError, match="pmean"):
     train(CLASSIC, jax.jit(mapped(forgetful)))
 
-for tx, shape in [(ag.adasgd(), (4, 56)), (ag.adasgd(preconditioner="matrix"), (40, 56))]:
+for tx, shape in [(ag.adasgd(), (4, 56)), (ag.adasgd(preconditioner="matrix"), (132, 56))]:
     step = jax.jit(ag.make_step(loss, tx))
 
     def fit(weights, tx=tx, step=step):
@@ -109,7 +109,7 @@ for tx, shape in [(ag.adasgd(), (4, 56)), (ag.adasgd(preconditioner="matrix"), (
 for kind in (AxisType.Auto, AxisType.Explicit):
     tx = optax.sgd(0.1)
     step = jax.jit(ag.make_step(lambda w, x, y: (loss(w, x, y), x.T), tx, True, micro_batches=2))
-    inputs = (np.zeros((40, 56)), tx.init(np.zeros((40, 56))), ROWS[0], TARGETS[0])
+    inputs = (np.zeros((132, 56)), tx.init(np.zeros((132, 56))), ROWS[0], TARGETS[0])
     wanted = step(*inputs)[0]
     with jax.set_mesh(jax.make_mesh((4,), ("devices",), (kind,))):
         inputs = jax.device_put(inputs, (P(), P(), P("devices"), P("devices")))

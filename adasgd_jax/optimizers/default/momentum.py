@@ -36,10 +36,11 @@ class Mixture(NamedTuple):
     drift: jax.Array
 
     def of(self, *parts: Leaves) -> Leaves:
-        return [
-            sum(weight.astype(leaf.dtype) * leaf for weight, leaf in zip(self, leaves, strict=True))
-            for leaves in zip(*parts, strict=True)
-        ]
+        def mixed(*leaves: jax.Array) -> jax.Array:
+            d, m, w = (a.astype(x.dtype) * x for a, x in zip(self, leaves, strict=True))
+            return d + m + w
+
+        return list(map(mixed, *parts))
 
 
 class Drift(NamedTuple):

@@ -10,6 +10,7 @@ from adasgd_jax._core.health import Health
 from adasgd_jax.optimizers.default.blocks import pooled
 from adasgd_jax.optimizers.default.constants import Constants
 from adasgd_jax.optimizers.default.momentum import Drift
+from adasgd_jax.optimizers.default.step_control import Control
 
 
 class Alarm(NamedTuple):
@@ -33,6 +34,13 @@ class Alarm(NamedTuple):
         """With a threshold that grows so, an endless run has finitely many false alarms."""
         threshold = (1 + self.raised) * jnp.log(steps.astype(self.excess.dtype) + 3)
         return (self.excess > threshold) & (pooled(drift.ratio, weights) > c.alarm)
+
+
+def is_rounding(control: Control, squares: jax.Array, weights: jax.Array) -> jax.Array:
+    """Steps that are lost in rounding leave a steady gradient. While it is tiny, it is no news."""
+    eps = jnp.finfo(squares.dtype).eps
+    lost = control.step < 8 * eps * trees.root(squares)
+    return (pooled(lost, weights) > 0.5) & (control.fall > -jnp.log(eps) / 2)
 
 
 def has_left_domain(health: Health, steps: jax.Array) -> jax.Array:

@@ -177,6 +177,7 @@ class Rule(NamedTuple):
         # The first gradient sets the scale, unless the second shows that it was an outlier.
         was_outlier = (old.steps == 1) & (sizes.max() < old.unit.max() / 100)
         rings = old.alarm.rings(old.drift, old.weights, old.steps, self.c)
+        rings &= ~restarts.is_rounding(old.control, positions, old.weights)
         begins = (old.clocks.span == 0) | was_outlier | rings
         clocks, drift, window = trees.zero_unless(~begins, (old.clocks, old.drift, old.window))
         control = step_control.begin(positions, self.blocks, self.c)
