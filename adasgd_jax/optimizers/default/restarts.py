@@ -40,7 +40,7 @@ def is_rounding(control: Control, squares: jax.Array, weights: jax.Array) -> jax
     """Steps that are lost in rounding leave a steady gradient. While it is tiny, it is no news."""
     eps = jnp.finfo(squares.dtype).eps
     lost = control.step < 8 * eps * trees.root(squares)
-    return (pooled(lost, weights) > 0.5) & (control.fall > -jnp.log(eps) / 2)
+    return (pooled(lost.astype(weights.dtype), weights) > 0.5) & (control.fall > -jnp.log(eps) / 2)
 
 
 def has_left_domain(health: Health, steps: jax.Array) -> jax.Array:
