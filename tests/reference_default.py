@@ -86,19 +86,20 @@ def run(gradient, x, sizes, steps):
         z.m, z.w = towards(z.m / c[block], d, f), towards(z.w / c[block], d, r)
         beta = 2 * (1 - z.sigma) / (1 + plus(t.mean() / z.s - 1) ** 2 / 4)
         alpha = np.clip((20 * z.sigma - 1) * plus(1 - 1.5 * r / f), 0, 1)
-        alpha *= np.clip(z.S / phi(f) - 0.5, 0, 1) * plus(1 - z.E)
+        alpha *= np.clip(z.Sbar / phi(f) - 0.5, 0, 1) * np.clip(3 - z.E, 0, 1)
         update = -z.eta[block] * towards((z.m + beta * z.w) / 3, 1.3 * d - 0.3 * z.m, alpha)
 
         d2, m2, w2 = mean(d**2), mean(z.m**2), mean(z.w**2)
         z.W = z.W * ((1 - r) / c) ** 2 + r**2 * d2
         z.W1 = z.W1 * ((1 - r) / c) ** 2 + r**2 * m2 / phi(f)
         M, walk = z.W1 * phi(f) / phi(r), np.minimum(z.W, z.W1)
-        z.sigma = plus(1 - (pool(z.W) * phi(f) / phi(r) + pool(w2)) / pool(M))
+        swing = plus(1 - (pool(z.W) * phi(f) / phi(r) + pool(w2)) / pool(M))
+        z.sigma = max(swing, z.sigma * np.exp(-0.2 * r))
         omega = w2
         if z.L > 1:
             moved = 3 * z.w * (z.xbar - x) / (z.eta[block] * (z.L - 1))
             omega = mean(np.clip(moved, -(z.w**2), z.w**2))
-        z.rho2, z.pi = w2 / walk, plus(omega) / (walk + z.sigma * M / 2)
+        z.rho2, z.pi = w2 / walk, plus(omega) / (walk + swing * M / 2)
         z.D = towards(z.D / gamma**2, pool(d2), f)
         z.S = min(pool(m2) / z.D, 1)
         z.E = plus(z.E + z.S * min(z.D, 1) - 2 * z.Sbar)

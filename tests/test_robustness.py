@@ -9,6 +9,7 @@ from regression import adasgd, batches, error, train
 
 import adasgd_jax as ag
 from experiments.robustness import command, kinds, trials
+from experiments.robustness.conditions import SORTED, Conditions
 
 
 def test_one_feature_far_larger_than_the_rest():
@@ -59,8 +60,25 @@ def test_a_bilinear_game_does_not_run_away(size):
 
     shares = list(map(share_left, range(16)))
     assert np.median(shares) < 0.1
-    # Two scalars can overshoot far before the swing shows, and return slowly.
-    assert max(shares) < (100 if size == 1 else 1)
+    # Two scalars can overshoot before the swing shows, and return slowly.
+    assert max(shares) < (3 if size == 1 else 0.2)
+
+
+@pytest.mark.slow
+def test_states_in_order_do_not_bias_temporal_differences():
+    """They would if the weights of a step's parts followed the phase of the data."""
+    family = "temporal_difference"
+    cases = [Conditions(s, s, order=SORTED, epochs=60.0, batch=32, noise=0.1) for s in range(8)]
+    outcomes = [trials.run_adasgd(family, case) for case in cases]
+    assert max(outcome.error / outcome.start for outcome in outcomes) < 2e-3
+
+
+@pytest.mark.slow
+def test_whitening_does_not_slow_a_table_of_embeddings():
+    for seed in range(8):
+        case = Conditions(seed, seed, steps=400, batch=32, noise=0.03)
+        auto, diagonal = (trials.run_adasgd("embeddings", case, p) for p in ("auto", "diagonal"))
+        assert auto.error < 1.5 * diagonal.error
 
 
 def test_a_burst_of_outliers_does_not_cost_the_average():

@@ -27,6 +27,8 @@ class Constants(NamedTuple):
     # Between this share of it and twice that, d + optimism·(d − m) takes the momenta's place.
     least_swing: Scalar = 0.05
     optimism: Scalar = 0.3
+    # A swing is remembered, and fades at this share of the drift's rate.
+    swing_fading: Scalar = 0.2
 
     # The first step is this share of the parameters' size. At zero it is absolute, as is the size.
     first_step: Scalar = 6e-3

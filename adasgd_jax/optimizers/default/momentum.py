@@ -35,12 +35,9 @@ class Mixture(NamedTuple):
     momentum: jax.Array
     drift: jax.Array
 
-    def of(self, *parts: Leaves) -> Leaves:
-        def mixed(*leaves: jax.Array) -> jax.Array:
-            d, m, w = (a.astype(x.dtype) * x for a, x in zip(self, leaves, strict=True))
-            return d + m + w
-
-        return list(map(mixed, *parts))
+    def of(self, *parts: jax.Array) -> jax.Array:
+        d, m, w = (share.astype(x.dtype) * x for share, x in zip(self, parts, strict=True))
+        return d + m + w
 
 
 class Drift(NamedTuple):
@@ -51,7 +48,7 @@ class Drift(NamedTuple):
         smooth_walk: The same as m implies it, which does not see a stiff direction oscillate.
         ratio: ρ², the square of w over that of a random walk.
         progress: The same for the part of w that the parameters followed, with swings as noise.
-        swing: The share of m's square that is signal and not in w.
+        swing: The share of m's square that is signal and not in w, at its recent peak.
         power: The direction's square, averaged like m.
         signal: The share of `power` that is in m.
     """
@@ -72,20 +69,26 @@ def rates(clocks: Clocks, c: Constants) -> tuple[jax.Array, jax.Array]:
 
 
 def mixture(
-    drift: Drift, calm: jax.Array, surprise: jax.Array, clocks: Clocks, c: Constants
+    drift: Drift,
+    calm: jax.Array,
+    signal: jax.Array,
+    surprise: jax.Array,
+    clocks: Clocks,
+    c: Constants,
 ) -> Mixture:
     """Momentum lags, and a lag feeds a swing. So in a swing the direction itself takes over.
 
-    It even runs a little ahead, as in optimistic descent (Daskalakis et al., 2018).
+    It even runs a little ahead, as in optimistic descent (Daskalakis et al., 2018). Weights
+    that followed the swing's phase would bias the result, so `signal` is the long-run share.
     """
     fast, slow = rates(clocks, c)
     # The swing is measured between the two time scales, and says nothing when they are close.
     apart = jnp.maximum(1 - 1.5 * slow / fast, 0)
     prompt = jnp.clip((drift.swing / c.least_swing - 1) * apart, 0, 1)
     # A stiff oscillation leaves less in m than noise would, and only momentum damps it.
-    prompt *= jnp.clip(drift.signal * (2 / fast - 1) - 0.5, 0, 1)
+    prompt *= jnp.clip(signal * (2 / fast - 1) - 0.5, 0, 1)
     # A change of the problem must last until the alarm has rung, or the average would miss it.
-    prompt *= jnp.maximum(1 - surprise, 0)
+    prompt *= jnp.clip(3 - surprise, 0, 1)
     rest = (1 - prompt) / (1 + c.drift_gain)
     return Mixture(
         prompt * (1 + c.optimism), rest - prompt * c.optimism, rest * c.drift_gain * calm
@@ -133,7 +136,8 @@ def observe(
         smooth_walk=smooth_walk,
         ratio=trees.divide(squares.drift, noise),
         progress=jnp.maximum(progress, 0),
-        swing=swing,
+        # Twice in each turn a slow swing looks like a drift, and momentum would feed it anew.
+        swing=jnp.maximum(swing, old.swing * jnp.exp(-c.swing_fading * slow)),
         power=power,
         signal=jnp.minimum(trees.divide(pooled(squares.momentum, weights), power), 1),
     )

@@ -1,5 +1,6 @@
 """Which whitening each value of `preconditioner=` stands for."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -26,13 +27,13 @@ def choose(preconditioner: str | Whitener, blocks: Blocks, is_constrained: bool)
     if blocks.kind == "coordinate":
         return whitening.FULL if len(blocks.counts) > 1 else IDENTITY
     if preconditioner == "matrix":
-        return whitening.along_axes()
+        return whitening.along_axes(partial(whitening.axes_up_to, whitening.LONGEST_AXIS, True))
     size = blocks.counts.sum()
     if size > MEDIUM_NETWORK or len(blocks.shapes) > MANY_LEAVES:
         return IDENTITY
     longest = whitening.LONGEST_AXIS if size <= SMALL_NETWORK else SHORT_AXIS
-    whitener = whitening.along_axes(longest, with_last=False)
-    return whitener if any(jax.eval_shape(lambda: whitener.init(blocks))) else IDENTITY
+    axes_of = partial(whitening.axes_up_to, longest, False)
+    return whitening.along_axes(axes_of) if any(map(axes_of, blocks.shapes)) else IDENTITY
 
 
 class Edits(NamedTuple):

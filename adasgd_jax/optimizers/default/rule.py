@@ -119,7 +119,7 @@ class Rule(NamedTuple):
         )
         step, remembered = options.capped(control.step, new.control.step, old.steps)
         new = new._replace(control=control._replace(step=remembered), applied=step)
-        mixture = momentum.mixture(new.drift, calm, new.alarm.excess, new.clocks, c)
+        mixture = momentum.mixture(new.drift, calm, control.signal, new.alarm.excess, new.clocks, c)
         if blocks.kind == "model":
             length = step / (1 + c.drift_gain)
             mapped = options.gradient_mapping(point, to_tree(direction, point), *length, *new.unit)
@@ -143,7 +143,7 @@ class Rule(NamedTuple):
         newest = optax.tree.where(share > 0, point, state.average)
         mean = averaging.blend(state.average, newest, share)
 
-        move = blocks.times(-step, mixture.of(direction, fast, slow))
+        move = blocks.times(-step, list(map(mixture.of, direction, fast, slow)))
         if options.weight_decay is not None:
             decay = jnp.asarray(options.weight_decay, blocks.dtype) * step * sum(mixture)
             move = trees.add_scaled(move, 1.0, blocks.times(jnp.expm1(-decay), penalized))
@@ -242,7 +242,7 @@ class Rule(NamedTuple):
         followed = trees.divide(pooled(squares.realized, now.weights), pooled(slow, now.weights))
         doubt = c.slack / jnp.maximum(pooled(drift.progress, now.weights), c.slack)
         share = jnp.clip((1 + doubt) * followed, doubt / 2, 1) ** 2
-        [speed] = mixture.of(*([now.applied * trees.root(part)] for part in (own, fast, slow)))
+        speed = mixture.of(*(now.applied * trees.root(part) for part in (own, fast, slow)))
         path = now.control.path + share * trees.root(blocks.over_leaf(speed**2))
         return now._replace(
             drift=drift,

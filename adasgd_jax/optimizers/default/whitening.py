@@ -7,11 +7,13 @@ before it left, so that two sides together do not invert a gradient of low rank.
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from adasgd_jax import averaging
 from adasgd_jax._core import trees
 from adasgd_jax._core.control import when
 from adasgd_jax._core.jax_internals import eigh
@@ -111,14 +113,25 @@ def _update_full(factor: Factor, gradient: Leaves, at: Context) -> tuple[Leaves,
 FULL = Whitener(lambda blocks: Factor.blank(len(blocks.counts), blocks.dtype), _update_full)
 
 
-@functools.cache
-def along_axes(longest: int = LONGEST_AXIS, with_last: bool = True) -> Whitener:
-    """Whitens each array of two or more axes along those of at most the length `longest`."""
+def _unless_looked_up(covariance: jax.Array, rows: jax.Array) -> jax.Array:
+    """Only its diagonal, if the rows that this batch left untouched hold a tenth of its trace.
 
-    def axes_of(shape: tuple[int, ...]) -> list[int]:
-        is_matrix = sum(length > 1 for length in shape) > 1
-        lengths = shape if with_last else shape[:-1]
-        return [axis for axis, length in enumerate(lengths) if is_matrix and 1 < length <= longest]
+    That marks a table of embeddings. To mix its rows would spread each one's noise to the others.
+    """
+    variances = jnp.diag(covariance)
+    untouched = trees.divide(jnp.where(jnp.any(rows, axis=1), 0, variances).sum(), variances.sum())
+    return averaging.blend(covariance, jnp.diag(variances), jnp.minimum(10 * untouched, 1))
+
+
+def axes_up_to(longest: int, with_last: bool, shape: tuple[int, ...]) -> list[int]:
+    """The axes to whiten, of an array that has two or more."""
+    is_matrix = sum(length > 1 for length in shape) > 1
+    lengths = shape if with_last else shape[:-1]
+    return [axis for axis, length in enumerate(lengths) if is_matrix and 1 < length <= longest]
+
+
+def along_axes(axes_of: Callable[[tuple[int, ...]], list[int]]) -> Whitener:
+    """Whitens each array along the `axes_of` its shape."""
 
     def init(blocks: Blocks) -> list[list[Factor]]:
         return [
@@ -138,7 +151,11 @@ def along_axes(longest: int = LONGEST_AXIS, with_last: bool = True) -> Whitener:
                 new = _observed(old, rows, rate)
                 ones, samples = jnp.ones_like(new[0]), math.prod(leaf.shape) // len(new)
                 ridge = 1 / (samples * at.clocks.span)
-                return Factor(new, when(is_due, lambda: _root(new, ones, ridge), old.root))
+
+                def refreshed() -> jax.Array:
+                    return _root(_unless_looked_up(new, rows), ones, ridge)
+
+                return Factor(new, when(is_due, refreshed, old.root))
 
             factor = when(observes, observe, old)
             return jnp.moveaxis(jnp.tensordot(factor.root, leaf, (1, axis)), 0, axis), factor
