@@ -102,7 +102,7 @@ def run(gradient, x, sizes, steps):
         z.rho2, z.pi = w2 / walk, plus(omega) / (walk + swing * M / 2)
         z.D = towards(z.D / gamma**2, pool(d2), f)
         z.S = min(pool(m2) / z.D, 1)
-        z.E = plus(z.E + z.S * min(z.D, 1) - 2 * z.Sbar)
+        z.E = max(z.E + z.S * min(z.D, 1) - 2 * z.Sbar, -plus(z.sigma - 0.05) * z.s / 10)
         d1, m1, w1 = np.sqrt([d2, m2, w2])
         speed = towards((m1 + beta * w1) / 3, 1.3 * d1 - 0.3 * m1, alpha)
         speed = np.sqrt(leaf((z.eta * speed) ** 2))

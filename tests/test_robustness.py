@@ -1,5 +1,6 @@
 """Kinds of problem that ruin a step size which grows without a bound."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -8,7 +9,7 @@ from jax.lax import stop_gradient
 from regression import adasgd, batches, error, train
 
 import adasgd_jax as ag
-from experiments.robustness import command, kinds, trials
+from experiments.robustness import command, family, fits, kinds, trials
 from experiments.robustness.conditions import SORTED, Conditions
 
 
@@ -67,9 +68,8 @@ def test_a_bilinear_game_does_not_run_away(size):
 @pytest.mark.slow
 def test_states_in_order_do_not_bias_temporal_differences():
     """They would if the weights of a step's parts followed the phase of the data."""
-    family = "temporal_difference"
     cases = [Conditions(s, s, order=SORTED, epochs=60.0, batch=32, noise=0.1) for s in range(8)]
-    outcomes = [trials.run_adasgd(family, case) for case in cases]
+    outcomes = [trials.run_adasgd("temporal_difference", case) for case in cases]
     assert max(outcome.error / outcome.start for outcome in outcomes) < 2e-3
 
 
@@ -88,6 +88,15 @@ def test_a_burst_of_outliers_does_not_cost_the_average():
         return ag.diagnostics(train(adasgd(), (rows, targets))[1])["restarts"]
 
     assert not any(map(run, range(8)))
+
+
+@pytest.mark.slow
+def test_data_that_come_round_again_do_not_cost_the_average():
+    def restarts(seed):
+        case = Conditions(seed, seed, steps=1000, order=SORTED, epochs=11.0, noise=0.1)
+        return ag.diagnostics(family.train(fits.curve(case), case, adasgd())[1])["restarts"]
+
+    assert not jax.lax.map(restarts, jnp.arange(24)).any()
 
 
 @pytest.mark.slow
@@ -112,7 +121,7 @@ def test_the_worst_seed_is_near_that_of_a_well_set_adam(case):
 @pytest.mark.slow
 def test_the_command_names_the_seed_of_each_problem(capsys):
     assert command.main(["--first", "3", "--count", "1"]) == 0
-    family, conditions = trials.problem_of(3)
+    name, conditions = trials.problem_of(3)
     cells = [cell.strip() for cell in capsys.readouterr().out.splitlines()[-3].split("|")]
-    assert (cells[1], cells[2], cells[7]) == ("3", family, conditions.describe())
-    assert float(cells[5]) == pytest.approx(trials.run_control(family, conditions), rel=0.01)
+    assert (cells[1], cells[2], cells[7]) == ("3", name, conditions.describe())
+    assert float(cells[5]) == pytest.approx(trials.run_control(name, conditions), rel=0.01)

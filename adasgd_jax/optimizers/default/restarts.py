@@ -22,8 +22,11 @@ class Alarm(NamedTuple):
     excess: jax.Array
     raised: jax.Array
 
-    def observe(self, signal: jax.Array, usual: jax.Array) -> "Alarm":
-        return Alarm(jnp.maximum(self.excess + signal - 2 * usual, 0), self.raised)
+    def observe(self, drift: Drift, usual: jax.Array, span: jax.Array, c: Constants) -> "Alarm":
+        """In a swing the gradients agree once in each turn, so its quiet part earns a credit."""
+        credit = jnp.maximum(drift.swing - c.least_swing, 0) * span / 10
+        signal = drift.signal * jnp.minimum(drift.power, 1)
+        return Alarm(jnp.maximum(self.excess + signal - 2 * usual, -credit), self.raised)
 
     def cleared(self, begins: jax.Array, rang: jax.Array) -> "Alarm":
         return Alarm(

@@ -247,5 +247,5 @@ class Rule(NamedTuple):
         return now._replace(
             drift=drift,
             control=now.control._replace(path=path),
-            alarm=now.alarm.observe(drift.signal * jnp.minimum(drift.power, 1), now.control.signal),
+            alarm=now.alarm.observe(drift, now.control.signal, now.clocks.span, c),
         )
