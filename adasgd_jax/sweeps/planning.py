@@ -24,8 +24,9 @@ _TINY_BYTES, _TINY_LANES = 2048, 32
 # With fewer runs than this, batching gains nothing.
 _FEW_RUNS = 8
 
-# The programs that XLA could not fuse, so that a second sweep does not try again.
+# By fingerprint, so that a second sweep need not ask XLA: what it could not fuse, and the bytes.
 _refused: set[str] = set()
+_memory: dict[tuple[str, Block], int] = {}
 
 
 class Outline(NamedTuple):
@@ -161,7 +162,9 @@ def _compile(group: Group, arrays: list[Any], block: Block, devices: Devices) ->
     stops = stops_at(block, 0, [], 0, 0)
     with fast_products(devices.platform):
         advance = jitted.lower(group.program, block, inputs, start.out_info, stops).compile()
-    return Plan(block, start, advance, max(map(_bytes_needed, (start, advance))))
+    if (name := (group.program.fingerprint, block)) not in _memory:
+        _memory[name] = max(map(_bytes_needed, (start, advance)))
+    return Plan(block, start, advance, _memory[name])
 
 
 def require_one_run_fits(needed: int, free: int) -> None:
