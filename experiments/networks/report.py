@@ -76,9 +76,9 @@ def regressions(runs: list[Finished]) -> Iterator[Row]:
 def curves(runs: list[Finished]) -> Figure:
     """The first seed, which is the one that the peers were tuned on."""
     runs = [run for run in runs if run.task.kind == "network"] or runs
-    columns = min(len(runs), 3)
+    columns = min(len(runs), 4)
     rows = -(-len(runs) // columns)
-    figure = Figure(figsize=(3.6 * columns, 2.7 * rows + 0.5), dpi=100, layout="constrained")
+    figure = Figure(figsize=(3.2 * columns, 2.7 * rows + 0.5), dpi=100, layout="constrained")
     labels = {"default": "adasgd()", "matrix": 'adasgd(preconditioner="matrix")'}
     labels |= {name: f"tuned {name}" for name in peers.TUNED}
     for number, run in enumerate(runs, start=1):
