@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
 
 from adasgd_jax import random
-from adasgd_jax._core.jax_internals import ONE_KERNEL_OPTIONS, as_one_kernel
+from adasgd_jax._core.jax_internals import ONE_KERNEL_OPTIONS, OPTIONS, as_one_kernel
 from adasgd_jax._core.trees import Tree
 from adasgd_jax.sweeps.simulation import Program, record_run, run_keys, start_run, step_run
 
@@ -94,7 +94,7 @@ def _keys(inputs: Inputs) -> tuple[jax.Array, jax.Array]:
     return jax.vmap(run_keys, (None, 0))(inputs.seed, inputs.runs)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=OPTIONS)
 def start(program: Program, block: Block, inputs: Inputs) -> tuple[Tree, dict[str, jax.Array]]:
     """The carries of a piece and its blank records, with the axes (settings, seeds)."""
 
@@ -194,4 +194,4 @@ def _advance(program: Program, block: Block, inputs: Inputs, progress: Tree, sto
 
 
 _jit = functools.partial(jax.jit, _advance, static_argnums=(0, 1), donate_argnums=3)
-advance, advance_fused = _jit(), _jit(compiler_options=ONE_KERNEL_OPTIONS)
+advance, advance_fused = _jit(compiler_options=OPTIONS), _jit(compiler_options=ONE_KERNEL_OPTIONS)
