@@ -108,8 +108,6 @@ def run(gradient, x, sizes, steps):
         speed = np.sqrt(leaf((z.eta * speed) ** 2))
         q = 3 / max(pool(z.pi), 3)
         z.P = z.P + np.clip((1 + q) * pool(omega) / pool(w2), q / 2, 1) ** 2 * speed
-        if not (step or is_small):
-            z.eta = z.eta * np.clip(1 / d2, 1, nu)
 
         lag = np.clip(len(x) ** 0.5 / 4, 2, 12) * min(pool(z.pi) * (1 - z.sigma), 2) ** 2
         z.L = np.clip(z.L * gamma**2 * np.exp(-0.3 / z.s - lag / z.tau) + 1, 1, max(z.s - 1, 1))

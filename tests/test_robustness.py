@@ -74,30 +74,6 @@ def test_states_in_order_do_not_bias_temporal_differences():
 
 
 @pytest.mark.slow
-def test_a_table_of_embeddings_leaves_its_plateau_as_soon_as_with_adam():
-    for seed in range(8):
-        case = Conditions(seed, seed, steps=1000, batch=4, noise=0.1)
-        ours, control = (
-            trials.run_adasgd("embeddings", case),
-            trials.run_control("embeddings", case),
-        )
-        assert ours.error < 1.2 * control
-
-
-@pytest.mark.parametrize(
-    ("width", "rows", "factor"), [(8, 30, 2), (8, 20, 3), (8, 2, 20 / 480**0.25), (3000, 2, 1)]
-)
-def test_a_narrow_table_steps_farther_the_fewer_rows_are_looked_up(width, rows, factor):
-    def first_step(count):
-        tx, table = adasgd(), jnp.ones((60, width))
-        gradient = jax.random.normal(jax.random.key(0), table.shape).at[count:].set(0)
-        state = tx.update(gradient, tx.init(table), table)[1]
-        return state.statistics.control.step
-
-    np.testing.assert_allclose(first_step(rows), factor * first_step(60), rtol=1e-3)
-
-
-@pytest.mark.slow
 def test_whitening_does_not_slow_a_table_of_embeddings():
     for seed in range(8):
         case = Conditions(seed, seed, steps=400, batch=32, noise=0.03)

@@ -34,7 +34,7 @@ class Constants(NamedTuple):
     first_step: Scalar = 6e-3
     first_step_at_zero: Scalar = 3.6e-3
     size_at_zero: Scalar = 0.3
-    # In a narrow model it is longer by up to this factor, and by as much again for a table.
+    # In a narrow model it is longer, by up to this factor.
     narrowest: Scalar = 5.0
     # log η moves at the drift's rate times growth·π + surge·(π − 1)₊ − decay·(1 − ρ²/well)₊.
     growth: Scalar = 0.07

@@ -33,22 +33,13 @@ class Alarm(NamedTuple):
             jnp.where(begins, 0, self.excess), jnp.where(rang, self.raised + 1, self.raised)
         )
 
-    def rings(
-        self,
-        drift: Drift,
-        control: Control,
-        squares: jax.Array,
-        weights: jax.Array,
-        steps: jax.Array,
-        c: Constants,
-    ) -> jax.Array:
+    def rings(self, drift: Drift, weights: jax.Array, steps: jax.Array, c: Constants) -> jax.Array:
         """With a threshold that grows so, an endless run has finitely many false alarms."""
         threshold = (1 + self.raised) * jnp.log(steps.astype(self.excess.dtype) + 3)
-        is_unusual = (self.excess > threshold) & (pooled(drift.ratio, weights) > c.alarm)
-        return is_unusual & ~_is_rounding(control, squares, weights)
+        return (self.excess > threshold) & (pooled(drift.ratio, weights) > c.alarm)
 
 
-def _is_rounding(control: Control, squares: jax.Array, weights: jax.Array) -> jax.Array:
+def is_rounding(control: Control, squares: jax.Array, weights: jax.Array) -> jax.Array:
     """Steps that are lost in rounding leave a steady gradient. While it is tiny, it is no news."""
     eps = jnp.finfo(squares.dtype).eps
     lost = control.step < 8 * eps * trees.root(squares)

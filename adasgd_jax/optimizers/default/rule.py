@@ -176,7 +176,8 @@ class Rule(NamedTuple):
         """Starts afresh if that is due, and takes in the gradient's `sizes`."""
         # The first gradient sets the scale, unless the second shows that it was an outlier.
         was_outlier = (old.steps == 1) & (sizes.max() < old.unit.max() / 100)
-        rings = old.alarm.rings(old.drift, old.control, positions, old.weights, old.steps, self.c)
+        rings = old.alarm.rings(old.drift, old.weights, old.steps, self.c)
+        rings &= ~restarts.is_rounding(old.control, positions, old.weights)
         begins = (old.clocks.span == 0) | was_outlier | rings
         clocks, drift, window = trees.zero_unless(~begins, (old.clocks, old.drift, old.window))
         control = step_control.begin(positions, self.blocks, self.c)
@@ -243,9 +244,8 @@ class Rule(NamedTuple):
         share = jnp.clip((1 + doubt) * followed, doubt / 2, 1) ** 2
         speed = mixture.of(*(now.applied * trees.root(part) for part in (own, fast, slow)))
         path = now.control.path + share * trees.root(blocks.over_leaf(speed**2))
-        step = step_control.lengthen_if_sparse(now.control.step, own, now.clocks, blocks, c)
         return now._replace(
             drift=drift,
-            control=now.control._replace(step=step, path=path),
+            control=now.control._replace(path=path),
             alarm=now.alarm.observe(drift, now.control.signal, now.clocks.span, c),
         )

@@ -40,35 +40,17 @@ class Control(NamedTuple):
     signal: jax.Array
 
 
-def _narrowness(blocks: Blocks, c: Constants) -> jax.Array:
-    """Steps that agree across an n × n matrix change its output √n times as much as random ones."""
-    return jnp.clip((_WIDE / blocks.counts.max()) ** 0.25, 1, c.narrowest)
-
-
 def begin(squares: jax.Array, blocks: Blocks, c: Constants) -> Control:
     """From each block's mean square of the parameters. Nothing else gives a step its unit."""
     leaf = trees.root(blocks.over_leaf(squares))
     size = jnp.where(squares > 0, trees.root(squares), leaf)
-    narrow = _narrowness(blocks, c)
+    # Steps that agree across an n × n matrix change its output √n times as much as random ones.
+    narrow = jnp.clip((_WIDE / blocks.counts.max()) ** 0.25, 1, c.narrowest)
     # A small model's start is not random, though, but a guess that may be good.
     share = c.first_step * (narrow if blocks.kind == "leaf" else 1)
     step = jnp.where(size > 0, share * size, c.first_step_at_zero * narrow)
     start, zero = jnp.where(leaf > 0, leaf, c.size_at_zero), jnp.zeros((), blocks.dtype)
     return Control(step, jnp.ones_like(step), start, start, start, zero, zero, zero)
-
-
-def lengthen_if_sparse(
-    step: jax.Array, direction: jax.Array, clocks: Clocks, blocks: Blocks, c: Constants
-) -> jax.Array:
-    """A row of a table moves only when it is looked up, so its steps must be that much longer.
-
-    On the first step, the `direction`'s mean square is the share of entries with a gradient.
-    A wide model is left alone: its tables may be pretrained, and longer steps would spoil them.
-    """
-    if blocks.kind != "leaf":
-        return step
-    factor = jnp.clip(trees.divide(1.0, direction), 1, _narrowness(blocks, c))
-    return step * jnp.where(clocks.span == 1, factor, 1)
 
 
 def _extent(
