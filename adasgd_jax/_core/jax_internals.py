@@ -29,7 +29,7 @@ _INLINABLE = _ENTRYWISE | frozenset([
     "threefry2x32", "transpose", "unstack", "while", "xor",
 ])
 # fmt: on
-# In jax 0.12.2, a sum that YNNPACK shares among threads can lose a part. Its products are sound.
+# In jax 0.12.2, a sum that YNNPACK shares among threads can lose a part, so it gets no sums.
 OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": (
         "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
